@@ -1,0 +1,1 @@
+"""Tool-using LLM agents whose runs always end and never act twice."""

@@ -1,0 +1,16 @@
+"""The table of commands. A command's module imports its heavy parts inside the command."""
+
+import typer
+
+app = typer.Typer(
+    help="Tool-using agents whose runs always end and never act twice.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.callback()
+def _root() -> None:
+    pass

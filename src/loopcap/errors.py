@@ -1,0 +1,29 @@
+"""The errors that loopcap raises. Each message names the cause and the cure."""
+
+
+class LoopcapError(Exception):
+    """The base of every error that loopcap raises on purpose."""
+
+
+class UsageError(LoopcapError, ValueError):
+    """Bad usage or input. Nothing was changed."""
+
+
+class NotFoundError(UsageError):
+    """No thread, run or ticket has that id."""
+
+
+class StoreError(LoopcapError):
+    """The database cannot be read or written."""
+
+
+class ModelError(LoopcapError):
+    """The model cannot be loaded or gave no usable reply."""
+
+
+class PromptTooLongError(ModelError):
+    """The prompt does not fit the model's window; a shorter one may."""
+
+
+class ToolError(LoopcapError):
+    """Raise this in a tool to tell the model that the call failed and that nothing happened."""

@@ -1,0 +1,34 @@
+"""What the loop may ask of loopcap's own chat models, beyond LangChain's interface."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+from langchain_core.language_models import BaseChatModel, LanguageModelInput
+from langchain_core.messages import AIMessage
+from langchain_core.runnables import Runnable
+from langchain_core.utils.function_calling import convert_to_openai_tool
+
+
+class NativeModel(BaseChatModel):
+    """A model that takes `tools`, `tool_choice`, `response_format` and `max_tokens` in
+    chat-completions form, and states its window in `profile["max_input_tokens"]`."""
+
+    # A small model runs here and is free. It also takes `examples`, and ready agents decide
+    # more for it in code.
+    small: ClassVar[bool] = False
+
+    async def warm_up(self) -> None:
+        """Do any slow loading now, while the run's clock is stopped."""
+
+    def bind_tools(
+        self,
+        tools: Sequence[dict[str, Any] | type | Callable[..., Any] | Any],
+        *,
+        tool_choice: str | None = None,
+        **kwargs: Any,
+    ) -> Runnable[LanguageModelInput, AIMessage]:
+        if tool_choice in ("auto", "none", "required", "any"):
+            kwargs["tool_choice"] = "required" if tool_choice == "any" else tool_choice
+        elif tool_choice:
+            kwargs["tool_choice"] = {"type": "function", "function": {"name": tool_choice}}
+        return self.bind(tools=[convert_to_openai_tool(tool) for tool in tools], **kwargs)

@@ -1,0 +1,28 @@
+"""Notes: what the runtime says to the model. They take the user's role but are not requests."""
+
+from collections.abc import Sequence
+
+from langchain_core.messages import BaseMessage, HumanMessage
+
+GIVE_UP = "CANNOT_FINISH"
+LAST_TURN = (
+    "This is your last turn, so call no tools. Answer from what you have found. "
+    f"If you cannot, reply with only {GIVE_UP}."
+)
+
+
+def note(text: str) -> HumanMessage:
+    return HumanMessage(text, response_metadata={"note": True})
+
+
+def is_note(message: BaseMessage) -> bool:
+    return "note" in message.response_metadata
+
+
+def is_request(message: BaseMessage) -> bool:
+    return message.type == "human" and not is_note(message)
+
+
+def request_index(messages: Sequence[BaseMessage]) -> int:
+    """The position of the user's latest message, or 0 when there is none."""
+    return next((i for i in range(len(messages) - 1, -1, -1) if is_request(messages[i])), 0)

@@ -1,0 +1,1 @@
+"""The one database: threads, runs, the action ledger, leases and tickets."""

@@ -1,0 +1,102 @@
+"""The tables of the runtime. A ready agent adds its own to the same `metadata`."""
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData()
+
+
+def _belongs_to(table: str, *, primary_key: bool = False) -> sa.Column[str]:
+    target = sa.ForeignKey(f"{table}s.id", ondelete="CASCADE")
+    return sa.Column(f"{table}_id", sa.Text, target, nullable=False, primary_key=primary_key)
+
+
+threads = sa.Table(
+    "threads",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("agent", sa.Text, nullable=False),
+    sa.Column("owner", sa.Text, index=True),
+    sa.Column("run_count", sa.Integer, nullable=False),
+    sa.Column("updated_at", sa.Double, nullable=False, index=True),
+    sa.Column("fence", sa.Integer, nullable=False),
+    sa.Column("holder", sa.Text),
+    sa.Column("lease_until", sa.Double),
+)
+
+# A run holds the first and the last message of its exchange: `input` and `answer`.
+runs = sa.Table(
+    "runs",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    _belongs_to("thread"),
+    sa.Column("number", sa.Integer, nullable=False),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("is_open", sa.Boolean, nullable=False),
+    sa.Column("cancel_asked", sa.Boolean, nullable=False),
+    sa.Column("takeovers", sa.Integer, nullable=False),
+    sa.Column("last_event", sa.Integer, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("progress", sa.JSON, nullable=False),
+    sa.Column("spec", sa.JSON, nullable=False),
+    sa.Column("context", sa.JSON, nullable=False),
+    sa.Column("input", sa.Text, nullable=False),
+    sa.Column("answer", sa.Text, nullable=False),
+    sa.Column("ending", sa.JSON, nullable=False),
+    sa.UniqueConstraint("thread_id", "number"),
+    sa.Index("ix_runs_open", "is_open", "thread_id", "number"),
+)
+
+messages = sa.Table(
+    "messages",
+    metadata,
+    _belongs_to("run", primary_key=True),
+    sa.Column("position", sa.Integer, primary_key=True),
+    sa.Column("scope", sa.Text, nullable=False),
+    sa.Column("role", sa.Text, nullable=False),
+    sa.Column("body", sa.JSON, nullable=False),
+)
+
+# A call and its result are one row, so that neither can exist without the other.
+calls = sa.Table(
+    "calls",
+    metadata,
+    _belongs_to("run", primary_key=True),
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("position", sa.Integer, nullable=False),
+    sa.Column("state", sa.Text, nullable=False),
+    sa.Column("tool", sa.Text, nullable=False),
+    sa.Column("args", sa.JSON, nullable=False),
+    sa.Column("edited", sa.JSON(none_as_null=True)),
+    sa.Column("remark", sa.Text, nullable=False),
+    sa.Column("result", sa.Text, nullable=False),
+)
+
+events = sa.Table(
+    "events",
+    metadata,
+    _belongs_to("run", primary_key=True),
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("body", sa.JSON, nullable=False),
+)
+
+request_keys = sa.Table(
+    "request_keys",
+    metadata,
+    _belongs_to("thread", primary_key=True),
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("digest", sa.Text, nullable=False),
+    sa.Column("run_id", sa.Text, nullable=False),
+)
+
+tickets = sa.Table(
+    "tickets",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    _belongs_to("thread"),
+    sa.Column("run_id", sa.Text, nullable=False, unique=True),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("summary", sa.Text, nullable=False),
+    sa.Column("details", sa.JSON, nullable=False),
+    sa.Index("ix_tickets_thread", "thread_id", "status"),
+)

@@ -1,0 +1,1 @@
+"""Declaring, guarding and running tools."""

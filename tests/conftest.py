@@ -1,0 +1,34 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Keep every test away from the user's database, keys and CI variables."""
+    for name in os.environ:
+        if name.endswith("_API_KEY") or name.startswith(("GITHUB_", "LANGSMITH_", "LANGCHAIN_")):
+            monkeypatch.delenv(name)
+    monkeypatch.delenv("LOOPCAP_MODEL", raising=False)
+    monkeypatch.setenv("LOOPCAP_DB", str(tmp_path / "default.db"))
+
+
+@pytest.fixture
+def db(tmp_path):
+    """The address of an empty database."""
+    return str(tmp_path / "loopcap.db")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public test data, which is not part of the repository."""
+    if not DATA.is_dir():
+        pytest.skip(f"no public test data in {DATA}")
+    return DATA
