@@ -1,0 +1,1 @@
+"""The agent that looks things up in documents and calculates."""
