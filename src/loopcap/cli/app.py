@@ -2,6 +2,8 @@
 
 import typer
 
+from loopcap.cli import shop
+
 app = typer.Typer(
     help="Tool-using agents whose runs always end and never act twice.",
     no_args_is_help=True,
@@ -14,3 +16,6 @@ app = typer.Typer(
 @app.callback()
 def _root() -> None:
     pass
+
+
+app.add_typer(shop.app, name="shop")

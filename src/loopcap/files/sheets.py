@@ -91,12 +91,14 @@ def _mark(ended: list[bool]) -> Iterator[str]:
     yield from ()
 
 
-def _fit(lines: list[str], delimiter: str) -> tuple[int, int]:
-    """How many rows this delimiter cuts to one same width, and that width."""
+def _fit(lines: list[str], delimiter: str) -> tuple[float, int]:
+    """The share of rows that this delimiter cuts to one same width, and that width."""
     widths: Counter[int] = Counter()
     with suppress(csv.Error):
-        widths.update(map(len, csv.reader(lines, delimiter=delimiter, skipinitialspace=True)))
-    return max(((rows, width) for width, rows in widths.items() if width > 1), default=(0, 0))
+        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        widths.update(len(row) for row in rows if row)
+    shares = ((rows / widths.total(), width) for width, rows in widths.items() if width > 1)
+    return max(shares, default=(0, 0))
 
 
 def _workbook(stream: IO[bytes], name: str) -> Iterator[tuple[str, Iterator[Line]]]:

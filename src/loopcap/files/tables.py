@@ -20,6 +20,10 @@ Row = tuple[int, tuple[str, ...]]
 MAX_TITLE_ROWS = 30
 
 
+class HeadingsError(UsageError):
+    """A required column is absent, so the file may be a table of another kind."""
+
+
 class Table(NamedTuple):
     """A sheet whose headings were not known in advance."""
 
@@ -77,7 +81,7 @@ def read_rows(
                     break
                 nearest = max(nearest, (len(places), headings), key=itemgetter(0))
     if not matched:
-        raise _no_headings(name, nearest[1], columns, required or columns)
+        raise no_headings(name, nearest[1], columns, required or columns)
 
 
 def match_headings(headings: Sequence[str], columns: Columns) -> dict[str, int]:
@@ -114,11 +118,13 @@ def _refuse_twins(headings: list[str], places: dict[str, int], name: str) -> Non
             raise UsageError(f"{name} has two columns named {headings[place]!r}. Remove one.")
 
 
-def _no_headings(name: str, seen: list[str], columns: Columns, need: Collection[str]) -> UsageError:
+def no_headings(
+    name: str, seen: list[str], columns: Columns, need: Collection[str]
+) -> HeadingsError:
     if not seen:
-        return UsageError(f"{name} is empty. It needs the headings {', '.join(need)}.")
+        return HeadingsError(f"{name} is empty. It needs the headings {', '.join(need)}.")
     found = match_headings(seen, columns)
-    return UsageError(
+    return HeadingsError(
         f"{name} has no column {', '.join(c for c in need if c not in found)}. "
         f"Its headings read: {brief(', '.join(seen), 200)}. Add or rename the column."
     )

@@ -1,0 +1,1 @@
+"""The shop behind the support agent. Nothing here needs a model."""

@@ -1,0 +1,227 @@
+"""Finding the order and the items that a customer means by "my last order" or "the mugs"."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from difflib import get_close_matches
+
+from loopcap.agents.support.shop import wording
+from loopcap.agents.support.shop.orders import Item, Order
+from loopcap.errors import ToolError
+
+MAX_CHARACTERS = 1000
+WHICH_ORDER = "Which order do you mean?"
+WHICH_ITEMS = "Which would you like to return?"
+NO_ORDERS = "I can't find any orders on your account."
+
+_TOKEN = re.compile(r"\d+\.\d+|[^\W_]+")
+_ID = re.compile(r"[^\W_]+(?:[-_/.][^\W_]+)*")
+_NOT_AN_ID = re.compile(
+    r"\d+[.,]\d+|\d{4}-\d\d-\d\d|\d\d?[-/.]\d\d?([-/.]\d+)?|\d+-?(st|nd|rd|th|[a-z]{1,2}|days?)"
+)
+_NEWEST = re.compile(r"\b(last(?! (week|month|year|night|\w+day))|latest|newest|recent)\b")
+_OLDEST = re.compile(r"\b(first order|oldest|earliest)\b")
+_WHOLE = re.compile(r"\b(all|everything|whole|entire|both|order|rest)\b")
+_BUT = re.compile(r"\b(?:except|but not|not the|keep|keeping|apart from|other than|all but)\b")
+_COUNTS = {
+    word: n
+    for n, word in enumerate(["one", "two", "three", "four", "five", "six", "seven", "eight"], 1)
+}
+_COUNTED = re.compile(
+    rf"(?<![\w.#])(\d{{1,3}}|{'|'.join(_COUNTS)})(?: ?x| of (?:the|my|those))? (?=(\w+ ?\w*))"
+)
+_PRICE_OR_YEAR_NEXT = re.compile(
+    r"([$€£]|\b(in|(jan|feb|mar|apr|may|ju|aug|sep|oct|nov|dec)[a-z]*) (\d+,? )?)$"
+)
+_FILLER = frozenset(
+    [
+        "a",
+        "all",
+        "an",
+        "and",
+        "at",
+        "back",
+        "by",
+        "for",
+        "from",
+        "i",
+        "in",
+        "is",
+        "it",
+        "me",
+        "my",
+        "of",
+        "on",
+        "one",
+        "or",
+        "order",
+        "the",
+        "to",
+        "with",
+        "x",
+        "cancel",
+        "delivery",
+        "item",
+        "last",
+        "package",
+        "parcel",
+        "return",
+        "status",
+        "track",
+        "tracking",
+    ]
+)
+
+
+class Unclear(ToolError):
+    """The words fit several things. The message lists them and asks which."""
+
+
+def find_order(
+    orders: Sequence[Order],
+    words: str,
+    suits: Callable[[Order], bool] = lambda _: True,
+    discussed: str = "",
+) -> Order:
+    """Pick from one customer's orders, newest first. `suits` only ever breaks a tie."""
+    text = _plain(words)
+    if not (found := named_orders(orders, text)):
+        if stranger := _unknown_number(orders, text):
+            raise ToolError(f"I can't find order {stranger.upper()} on your account.")
+        found = holding(orders, text) or list(orders)
+    if not found:
+        raise ToolError(NO_ORDERS)
+    if _NEWEST.search(text):
+        return found[0]
+    if _OLDEST.search(text):
+        return found[-1]
+    found = [o for o in found if re.search(rf"\b{o.status} (order|one)", text)] or found
+    found = [order for order in found if order.id == discussed] or found
+    found = [order for order in found if suits(order)] or found
+    if len(found) > 1:
+        raise Unclear(f"{WHICH_ORDER}\n{wording.listing(found)}")
+    return found[0]
+
+
+def find_items(order: Order, words: str) -> list[Item]:
+    """The units to return. With none named, that is the only item or the whole order."""
+    text = _plain(words)
+    wanted, *unwanted = _BUT.split(text, maxsplit=1)
+    named = _named_items(order, wanted)
+    spared = [item for item in _named_items(order, "".join(unwanted)) if item not in named]
+    kept = [item for item in order.items if item.kept]
+    if not named:
+        if len(kept) > 1 and not (spared or _WHOLE.search(text) or named_orders([order], text)):
+            raise _which_items(order, kept)
+        if rest := [_units(item, item.kept) for item in kept if item not in spared]:
+            return rest
+        raise _which_items(order, kept)
+    if not (left := [item for item in named if item.kept]):
+        raise ToolError(f"{named[0].name} from order {order.id} already has a return.")
+    if _rivals(left, wanted) and not re.search(r"\b(all|both)\b", text):
+        raise _which_items(order, left)
+    return [_units(item, _count(order, item, wanted)) for item in left]
+
+
+def named_orders(orders: Sequence[Order], words: str) -> list[Order]:
+    """The orders whose number or tracking number is in the words."""
+    text = _plain(words)
+    tokens = {_key(token) for token in _ID.findall(text)}
+    # A number as short as a quantity counts only when it is marked as an order's.
+    marked = set(re.findall(r"(?:#|\border |\bnumber |\bno\.? |^)(\w+)(?! x\b)", text))
+    tokens = {token for token in tokens if len(token) > 2 or token in marked}
+    exact = [
+        order
+        for order in orders
+        if tokens & {_key(order.id), *(_key(parcel.tracking_id) for parcel in order.parcels)}
+    ]
+    digits = {token.lstrip("0") for token in tokens if len(token) > 2} - {""}
+    return exact or [order for order in orders if re.sub(r"\D", "", order.id).lstrip("0") in digits]
+
+
+def holding(orders: Sequence[Order], words: str) -> list[Order]:
+    """The orders with the item that the words describe best."""
+    said = _terms(words)
+    scores = [max(len(_shared(item, said)) for item in order.items) for order in orders]
+    best = max(scores, default=0)
+    return [order for order, score in zip(orders, scores, strict=True) if score == best > 0]
+
+
+def _plain(words: str) -> str:
+    letters = unicodedata.normalize("NFKD", words[:MAX_CHARACTERS]).casefold()
+    return " ".join("".join(c for c in letters if not unicodedata.combining(c)).split())
+
+
+def _key(order_id: str) -> str:
+    return re.sub(r"[\W_]+", "", _plain(order_id))
+
+
+def _unknown_number(orders: Sequence[Order], text: str) -> str | None:
+    in_names = {term for order in orders for item in order.items for term in _terms(item.name)}
+    for found in _ID.finditer(text):
+        token, before = found[0], text[: found.start()]
+        marked = re.search(r"(#|\border( number| no\.?| id)?:? )$", before) or token == text
+        digits = sum(map(str.isdigit, token))
+        if token in in_names or _NOT_AN_ID.fullmatch(token):
+            continue
+        if (marked and digits) or (digits > 3 and not _PRICE_OR_YEAR_NEXT.search(before)):
+            return token
+    return None
+
+
+def _terms(text: str) -> list[str]:
+    words = (word for word in _TOKEN.findall(_plain(text)) if word not in _FILLER)
+    return [re.sub(r"(?<=\w{3})(?:(?<=[hsx])es|(?<!s)s)$", "", word) for word in words]
+
+
+def _shared(item: Item, said: list[str]) -> set[str]:
+    """The words said that are in the item's name, allowing for a slip in a long word."""
+    shared = set()
+    for term in _terms(item.name):
+        if term in said and not (term.isdigit() and len(term) < 3):
+            shared.add(term)
+        elif len(term) > 5:
+            shared.update(get_close_matches(term, [w for w in said if w[0] == term[0]], 1, 0.84))
+    return shared
+
+
+def _named_items(order: Order, text: str) -> list[Item]:
+    """The items named, less those whose words are all part of a better match."""
+    said = _terms(text)
+    matches = [(item, shared) for item in order.items if (shared := _shared(item, said))]
+    matches = [(item, shared | ({f"{item.price:.2f}"} & set(said))) for item, shared in matches]
+    whole = [shared for item, shared in matches if len(shared) >= len(set(_terms(item.name)))]
+    return [
+        item
+        for item, shared in matches
+        if not any(shared < other for _, other in matches)
+        and (len(shared) >= len(set(_terms(item.name))) or shared not in whole)
+    ]
+
+
+def _rivals(items: list[Item], text: str) -> bool:
+    """Whether the same words fit two of the items equally well."""
+    said = _terms(text)
+    fits = {frozenset(_shared(item, said) | ({f"{item.price:.2f}"} & set(said))) for item in items}
+    return len(fits) < len(items)
+
+
+def _count(order: Order, item: Item, text: str) -> int:
+    """The number that stands before the item's name, or every unit that is left."""
+    mine = _shared(item, _terms(text))
+    for number, following in _COUNTED.findall(text):
+        if mine & set(_terms(following)) and number not in (*_terms(item.name), _key(order.id)):
+            count = _COUNTS.get(number) or int(number)
+            if not 0 < count <= item.kept:
+                raise ToolError(f"Order {order.id} has {item.kept} x {item.name} to return.")
+            return count
+    return item.kept
+
+
+def _units(item: Item, quantity: int) -> Item:
+    return Item(name=item.name, price=item.price, quantity=quantity)
+
+
+def _which_items(order: Order, items: list[Item]) -> Unclear:
+    choices = wording.priced([_units(item, item.kept) for item in items], order.currency)
+    return Unclear(f'Order {order.id} has:\n{choices}\n{WHICH_ITEMS} You can also say "all".')

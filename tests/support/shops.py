@@ -1,0 +1,34 @@
+"""Small shops for tests."""
+
+from datetime import UTC, datetime, timedelta
+
+from loopcap.agents.support.shop import importing
+from loopcap.agents.support.shop.desk import Desk
+from loopcap.agents.support.shop.exports import Reading
+from loopcap.agents.support.shop.rules import Rules
+from loopcap.agents.support.shop.sql import SqlBackend
+
+HEADINGS = "order_id,customer_id,status,placed_at,delivered_at,item,quantity,price"
+
+
+def ago(days):
+    return (datetime.now(UTC) - timedelta(days)).date().isoformat()
+
+
+def row(item="Mug", status="delivered", order="A-100", quantity=1, price="5.00", days=2):
+    return f"{order},ann,{status},{ago(days + 3)},{ago(days)},{item},{quantity},{price}"
+
+
+def load(database, folder, *rows, reopen=False, **reading):
+    (path := folder / "orders.csv").write_text("\n".join([HEADINGS, *rows]), encoding="utf-8")
+    return importing.store(
+        database, importing.read_files([path], Reading(**reading)), reopen=reopen
+    )
+
+
+def own_desk(database, **rules):
+    return Desk(database, SqlBackend(database), Rules(**rules))
+
+
+def act(desk, kind, words, key="key", customer="ann"):
+    return desk.carry_out(customer, desk.propose(kind, customer, words), key)
