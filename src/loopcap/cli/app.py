@@ -2,7 +2,7 @@
 
 import typer
 
-from loopcap.cli import shop
+from loopcap.cli import shop, triage
 
 app = typer.Typer(
     help="Tool-using agents whose runs always end and never act twice.",
@@ -19,3 +19,4 @@ def _root() -> None:
 
 
 app.add_typer(shop.app, name="shop")
+app.add_typer(triage.app, name="tests")

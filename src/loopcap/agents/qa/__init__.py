@@ -1,0 +1,4 @@
+"""Flaky or broken? Code reads the reports and gives the verdicts; the agent explains them.
+
+readers/ -> batch (files become runs) -> store -> history -> rules -> triage -> render, agent
+"""

@@ -1,0 +1,83 @@
+"""Every test's results in order, laid out so that a million of them are quick to judge."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+
+from loopcap.agents.qa.results import Run
+from loopcap.text import brief
+
+_USUAL_DEFAULTS = ({"main", "master"}, {"trunk"}, {"develop"})
+
+
+class History:
+    """Runs, oldest first. A result is coded as its run's place times four, plus its status."""
+
+    def __init__(self, runs: list[Run], branch: str = "", default_branch: str = "") -> None:
+        self.runs = _choose(runs, branch, default_branch)
+        self.notes = _branch_notes(runs, self.runs, branch)
+        self.results: dict[str, dict[str, list[int]]] = {}  # Env, test, its coded results.
+        self.messages: list[dict[str, str]] = [{} for _ in self.runs]  # Run, test, its error.
+
+    @classmethod
+    def of(cls, runs: list[Run], branch: str = "", default_branch: str = "") -> "History":
+        history = cls(runs, branch, default_branch)
+        for place, run in enumerate(history.runs):
+            results, run.results = run.results, {}
+            history.add(place, ((test, result.status) for test, result in results.items()))
+            history.messages[place] = {t: r.message for t, r in results.items() if r.message}
+        return history
+
+    def add(self, place: int, statuses: Iterable[tuple[str, int]]) -> None:
+        """Add a run's results. Runs must be added in order."""
+        tests = self.results.setdefault(self.runs[place].env, defaultdict(list))
+        codes = [place * 4 + status for status in range(4)]
+        for test, status in statuses:
+            tests[test].append(codes[status])
+
+    def latest(self) -> set[int]:
+        """The places of the latest run: all its environments, and shards imported one by one."""
+        if not self.runs:
+            return set()
+        newest = self.runs[-1]
+        # Going back, the latest run has ended once any test comes a second time.
+        series = (codes for tests in self.results.values() for codes in tests.values())
+        repeat = max((codes[-2] >> 2 for codes in series if len(codes) > 1), default=-1)
+        found = {p for p, run in enumerate(self.runs) if _same_run(run, newest)}
+        envs = {self.runs[place].env for place in found}
+        for place in reversed(range(len(self.runs))):
+            run = self.runs[place]
+            beside = place > repeat and not (run.named and run.env in envs)
+            if (run.commit, run.branch) == (newest.commit, newest.branch) and (
+                beside or not (run.ordered or newest.ordered)
+            ):
+                found.add(place)
+            elif place not in found:
+                break
+        return found
+
+
+def _same_run(one: Run, other: Run) -> bool:
+    return (one.key, one.branch) == (other.key, other.branch)
+
+
+def _choose(runs: list[Run], branch: str, default_branch: str) -> list[Run]:
+    """The default branch's runs and then the branch's, each oldest first.
+
+    Interleaved by time, a branch that always fails would seem to flip against a sound default.
+    """
+    present = {run.branch for run in runs}
+    usual = next((names for names in _USUAL_DEFAULTS if names & present), set())
+    default = {""} | ({default_branch} if default_branch else usual)
+    chosen = [run for run in runs if run.branch in default or run.branch == branch]
+    return sorted(chosen, key=lambda run: (run.branch not in default, run.time or math.inf))
+
+
+def _branch_notes(runs: list[Run], chosen: list[Run], branch: str) -> list[str]:
+    present = {run.branch for run in runs}
+    if runs and not chosen:
+        names = brief(", ".join(sorted(present)), 200)
+        return [f"There are runs only on {names}. Give --branch or --default-branch."]
+    if branch and branch not in present and present - {""}:
+        return [f"There are no runs on {branch}, so this is the default branch alone."]
+    return []

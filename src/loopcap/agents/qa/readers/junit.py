@@ -1,0 +1,123 @@
+"""JUnit XML, in the dialects of the tools that write it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from loopcap.agents.qa.readers.xml_stream import Node
+from loopcap.agents.qa.results import (
+    FAILED,
+    MAX_NAME,
+    PASS,
+    PASSED,
+    RETRIED,
+    SKIP,
+    Cases,
+    Result,
+    clean,
+    failure,
+    qualified,
+)
+
+_FILLER_SUITES = {"Root Suite", "(empty)", "TestResults"}
+_NEVER_REPEAT_A_RETRY = {"Mocha Tests", "jest tests", "vitest tests", "bun test"}
+_BROWSER = re.compile(r"chrom|firefox|webkit|safari|edge\b", re.IGNORECASE)
+_SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
+_NOT_RUN = {"skipped", "skip", "notrun", "disabled", "ignored", "pending", "untested", "suppressed"}
+_FAILED = {"failed", "fail", "failure", "error"}
+
+
+@dataclass(slots=True)
+class _Suite:
+    """What the test cases under one element have in common."""
+
+    node: Node | None
+    path: list[str]
+    host: str
+    is_project: bool
+    is_pytest: bool
+    lists_retries: bool
+
+
+def read(nodes: Iterator[Node], cases: Cases) -> None:
+    suite = None
+    projects: set[str] = set()
+    for node in nodes:
+        if suite is None or node.parent is not suite.node:
+            suite = _suite_of(node, cases)
+            if suite.is_project:
+                projects.add(suite.host)
+        test = qualified(*suite.path, node["classname"], node["name"]) or "(unnamed)"
+        test, result = clean(test, MAX_NAME), _result(node)
+        results = cases.run(suite.host).results
+        earlier = results.get(test)
+        if earlier and suite.is_pytest:
+            # pytest-rerunfailures writes each failed attempt as an empty, passing-looking case.
+            results[test] = result.after(failure() if earlier.status == PASSED else earlier)
+        elif earlier and earlier.status == FAILED and suite.lists_retries:
+            results[test] = result.after(earlier)
+        else:
+            cases.add(test, result, suite.host)
+    _forget_machines(cases, projects)
+
+
+def _suite_of(case: Node, cases: Cases) -> _Suite:
+    above = case.ancestors()
+    root, suites = above[0], [node for node in above if node.tag == "testsuite"]
+    for node in above:
+        cases.date(node["timestamp"])
+    names = [_portable(suite["name"]) for suite in suites]
+    host = next((suite["hostname"] for suite in reversed(suites) if suite["hostname"]), "")
+    is_playwright = "id" in root.attributes or bool(_BROWSER.search(host))
+    return _Suite(
+        node=case.parent,
+        path=[name for name in names if name != "pytest" and name not in _FILLER_SUITES],
+        host=host,
+        is_project=is_playwright and any(map(_SCRIPT.search, names)),
+        is_pytest="pytest" in names or root["name"] == "pytest tests",
+        lists_retries=root["name"] not in _NEVER_REPEAT_A_RETRY,
+    )
+
+
+def _portable(name: str) -> str:
+    """An absolute path differs from one CI machine to the next; its last part does not."""
+    return re.split(r"[/\\]", name)[-1] if re.match(r"/\w+/\S+\.\w+$|[A-Za-z]:\\", name) else name
+
+
+def _forget_machines(cases: Cases, projects: set[str]) -> None:
+    """`hostname` is an environment if it names a Playwright project or tells tests apart."""
+    runs = list(cases.runs.values())
+    if projects or not runs:
+        return
+    if len(runs) > 1:
+        tests = [test for run in runs for test in run.results]
+        if len(set(tests)) < len(tests):
+            return
+    for run in runs[1:]:
+        runs[0].results |= run.results
+    runs[0].env = ""
+    cases.runs = {"": runs[0]}
+
+
+def _result(case: Node) -> Result:
+    state = {case["status"].lower(), case["result"].lower()}
+    if faults := [child for child in case.children if child.tag in ("failure", "error")]:
+        return next((f for f in (_fault(n, case) for n in faults) if f.message), failure())
+    if case.find("skipped") or state & _NOT_RUN:
+        return SKIP
+    if state & _FAILED:
+        return failure()
+    for child in reversed(case.children):
+        if child.tag in ("flakyFailure", "flakyError", "rerunFailure", "rerunError"):
+            return Result(RETRIED, _fault(child, case).message)
+    return Result(RETRIED) if case["flaky"] == "true" else PASS
+
+
+def _fault(node: Node, case: Node) -> Result:
+    message, detail = node["message"], node.text() or node.text("stackTrace")
+    # Some tools put a fixed word or the test's own name where the message belongs.
+    if detail and (message.lower() in _FAILED or message.endswith(case["name"][-20:] or "\0")):
+        message = ""
+    if "\u2500\u2500" in (heading := detail.partition("\n"))[0]:  # Playwright's ruled heading.
+        message, detail = "", heading[2]
+    return failure(message, detail) if message or detail else failure(node["type"])

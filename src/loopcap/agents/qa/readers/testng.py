@@ -1,0 +1,53 @@
+"""TestNG's own XML, which writes a retried failure as a skip."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from loopcap.agents.qa.readers.xml_stream import Node
+from loopcap.agents.qa.results import PASS, SKIP, Cases, Result, failure, qualified
+
+_ADDRESS = re.compile(r"(?<=[\w;])@[0-9a-f]{4,8}\b")  # Java's default toString differs each time.
+
+
+class _Attempt(NamedTuple):
+    started: str
+    is_last: bool
+    parameters: str
+    result: Result
+
+
+def read(nodes: Iterator[Node], cases: Cases) -> None:
+    methods: dict[str, list[_Attempt]] = defaultdict(list)
+    for node in nodes:
+        if node["is-config"] != "true":
+            above = node.ancestors()[1:]
+            cases.date(above[0]["started-at"] if above else "")
+            methods[qualified(*(a["name"] for a in above), node["name"])].append(_attempt(node))
+    for method, attempts in methods.items():
+        # A retry's parameters can read differently, so failing that it goes by time.
+        last_tries = {attempt.parameters for attempt in attempts if attempt.is_last}
+        waiting: dict[str | None, Result] = {}
+        for attempt in sorted(attempts, key=lambda a: (a.started, a.is_last)):
+            if attempt.is_last:
+                earlier = waiting.pop(attempt.parameters, None) or waiting.pop(None, None)
+                cases.add(method + attempt.parameters, attempt.result.after(earlier))
+            else:
+                known = attempt.parameters in last_tries
+                waiting[attempt.parameters if known else None] = attempt.result
+        if not last_tries:
+            cases.add(method + attempts[-1].parameters, attempts[-1].result)
+
+
+def _attempt(node: Node) -> _Attempt:
+    retried = node["retried"] == "true"
+    result = PASS if node["status"] == "PASS" else SKIP
+    if retried or node["status"] == "FAIL":
+        error = node.find("exception")
+        texts = (error.text("message"), error.text("full-stacktrace")) if error else ()
+        result = failure(*texts) if any(texts) or not error else failure(error["class"])
+    listed = node.find("params")
+    values = ", ".join(param.text("value") for param in listed.children) if listed else ""
+    parameters = f"({_ADDRESS.sub('', values)})" if values else ""
+    return _Attempt(node["started-at"], not retried, parameters, result)

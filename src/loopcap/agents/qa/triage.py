@@ -1,0 +1,219 @@
+"""From a history to ranked findings, one for each test and environment."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple, get_args
+
+from loopcap.agents.qa.causes import cause_of, headline, mass_failures
+from loopcap.agents.qa.history import History
+from loopcap.agents.qa.results import FAILED, MARKS, PASSED, RETRIED, SKIPPED, Run
+from loopcap.agents.qa.rules import WINDOW, Matrix, Record, Verdict, judge, short
+from loopcap.text import count
+
+VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
+STRIP = 30
+
+
+@dataclass(slots=True)
+class Finding:
+    test: str
+    env: str
+    verdict: Verdict
+    reason: str
+    runs: int  # Recent runs in which it passed or failed.
+    failures: int  # Those with a failed attempt.
+    codes: list[int]
+    failing: bool = False  # In the latest run.
+    message: str = ""
+    cause: int | None = None
+    last_good_commit: str | None = None
+    first_bad_commit: str | None = None
+
+    @property
+    def history(self) -> str:
+        """The latest results, oldest first: p, f, s, or r for a pass on retry."""
+        return "".join([MARKS[code & 3] for code in self.codes[-STRIP:]])
+
+    def as_data(self) -> dict[str, Any]:
+        return {
+            "test": self.test,
+            "env": self.env,
+            "verdict": self.verdict,
+            "reason": self.reason,
+            "failing": self.failing,
+            "runs": self.runs,
+            "failures": self.failures,
+            "failure_rate": round(self.failures / self.runs, 4) if self.runs else None,
+            "interval": interval(self.failures, self.runs),
+            "last_good_commit": self.last_good_commit,
+            "first_bad_commit": self.first_bad_commit,
+            "history": self.history,
+            "message": self.message,
+            "cause": self.cause,
+        }
+
+
+class Cause(NamedTuple):
+    """An error that is the latest of two or more tests."""
+
+    number: int
+    message: str
+    findings: list[Finding]
+
+
+class Triage:
+    """The findings, most urgent first, and the causes that they share."""
+
+    def __init__(
+        self, history: History, notes: Sequence[str] = (), damaged: Sequence[str] = ()
+    ) -> None:
+        self.runs: list[Run] = history.runs
+        self.notes = [*damaged, *notes, *history.notes]
+        self.is_whole = not damaged
+        self._history = history
+        self._latest = history.latest()
+        self._mass = mass_failures(history)
+        troubled: dict[str, None] = {}
+        quiet = []
+        for env, tests in history.results.items():
+            for test, codes in tests.items():
+                statuses = bytes([code & 3 for code in codes])
+                if FAILED in statuses or RETRIED in statuses:
+                    troubled[test] = None
+                else:
+                    quiet.append(_never_failed(test, env, codes, statuses.count(PASSED)))
+        self.findings = sorted((f for test in troubled for f in self._judge(test)), key=_rank)
+        self.causes = _group(self.findings)
+        self.findings += quiet
+
+    def counts(self) -> dict[Verdict, int]:
+        tally = Counter(finding.verdict for finding in self.findings)
+        return {verdict: tally[verdict] for verdict in VERDICTS if tally[verdict]}
+
+    def _judge(self, test: str) -> Iterator[Finding]:
+        series = {env: tests[test] for env, tests in self._history.results.items() if test in tests}
+        recent = {env: self._recent(codes) for env, codes in series.items()}
+        ran: Counter[str] = Counter()
+        failed: Counter[str] = Counter()
+        if len(series) > 1:
+            for codes in recent.values():
+                ran.update(_occasion(self.runs[code >> 2]) for code in codes)
+                failed.update(_occasion(self.runs[c >> 2]) for c in codes if c & 3 == FAILED)
+        records = [self._record(test, env, codes, ran, failed) for env, codes in recent.items()]
+        in_order = [record for record in records if record.runs and record.runs[-1].ordered]
+        proven = next((record for record in in_order if record.proof), None)
+        blips = sum(record.blips for record in in_order)
+        for record in records:
+            codes = series[record.env]
+            if record.marks.strip("p"):
+                now = _occasion(record.runs[-1])
+                verdict, reason = judge(record, Matrix(failed[now], ran[now], proven, blips))
+                yield self._finding(test, record, verdict, reason, codes)
+            elif any(code & 3 in (FAILED, RETRIED) for code in codes):
+                passes = len(record.marks)
+                reason = f"No failures in the last {count(passes, 'run')}."
+                yield Finding(test, record.env, "stable", reason, passes, 0, codes)
+
+    def _recent(self, codes: list[int]) -> list[int]:
+        recent = [code for code in codes if code & 3 != SKIPPED][-WINDOW:]
+        if recent and self.runs[recent[-1] >> 2].ordered:
+            return [code for code in recent if self.runs[code >> 2].ordered]
+        return recent
+
+    def _record(
+        self, test: str, env: str, codes: list[int], ran: Counter[str], failed: Counter[str]
+    ) -> Record:
+        marks = "".join([MARKS[code & 3] for code in codes])
+        record = Record(env, marks, [self.runs[code >> 2] for code in codes])
+        for index, code in enumerate(codes if self._mass or ran else ()):
+            if code & 3 != PASSED:
+                message = self._history.messages[code >> 2].get(test, "")
+                if cause_of(message) in self._mass.get(code >> 2, ()):
+                    record.excused.add(index)
+                now = _occasion(record.runs[index])
+                if Matrix(failed[now], ran[now], None, 0).is_widespread:
+                    record.widespread.add(index)
+        return record
+
+    def _finding(
+        self, test: str, record: Record, verdict: Verdict, reason: str, codes: list[int]
+    ) -> Finding:
+        runs = len(record.marks)
+        finding = Finding(
+            test, record.env, verdict, reason, runs, runs - record.marks.count("p"), codes
+        )
+        bad = [code for code in reversed(codes) if code & 3 in (FAILED, RETRIED)]
+        finding.failing = any(c & 3 == FAILED and c >> 2 in self._latest for c in bad[:WINDOW])
+        finding.message = self._history.messages[bad[0] >> 2].get(test, "")
+        if verdict == "broken" and record.runs[-1].ordered:
+            self._blame(finding)
+        return finding
+
+    def _blame(self, finding: Finding) -> None:
+        """Find where the streak began, however long ago that was."""
+        good = bad = ""
+        for code in reversed(finding.codes):
+            if code & 3 == FAILED:
+                bad = self.runs[code >> 2].commit
+            elif code & 3 != SKIPPED:
+                good = self.runs[code >> 2].commit
+                break
+        finding.last_good_commit, finding.first_bad_commit = good or None, bad or None
+        if good and good == bad:
+            finding.reason += f" It passed on the same commit ({short(bad)}) before, so suspect "
+            finding.reason += "a dependency or the environment."
+        elif good and bad:
+            finding.reason += f" Last good commit {short(good)}, first bad {short(bad)}."
+
+
+def _occasion(run: Run) -> str:
+    """What the environments of one matrix build have in common."""
+    return run.key if run.named else run.commit or run.key
+
+
+def _never_failed(test: str, env: str, codes: list[int], passes: int) -> Finding:
+    verdict: Verdict = "stable" if passes else "unsure"
+    return Finding(test, env, verdict, _quiet_reason(passes), passes, 0, codes)
+
+
+@lru_cache(1024)
+def _quiet_reason(passes: int) -> str:
+    if not passes:
+        return "Skipped in every run, so nothing is known."
+    return f"No failures in {count(passes, 'run')}."
+
+
+def _rank(finding: Finding) -> tuple[object, ...]:
+    least_rate = interval(finding.failures, finding.runs)[0]
+    order = VERDICTS.index(finding.verdict)
+    return order, not finding.failing, -least_rate, finding.test, finding.env
+
+
+def _group(findings: list[Finding]) -> list[Cause]:
+    groups: dict[str, list[Finding]] = defaultdict(list)
+    for finding in findings:
+        if finding.message and finding.verdict != "stable":
+            groups[cause_of(finding.message)].append(finding)
+    shared = [group for group in groups.values() if len({f.test for f in group}) > 1]
+    shared.sort(key=lambda group: (-sum(f.failing for f in group), -len(group)))
+    for number, group in enumerate(shared, 1):
+        others = count(len({finding.test for finding in group}) - 1, "other test")
+        for finding in group:
+            finding.cause = number
+            finding.reason += f" Shares a cause with {others}."
+    return [Cause(n, headline(group[0].message), group) for n, group in enumerate(shared, 1)]
+
+
+@lru_cache(8192)
+def interval(failures: int, runs: int) -> tuple[float, float]:
+    """Wilson's 95% interval for the failure rate, which stays honest for few runs."""
+    if not runs:
+        return 0.0, 1.0
+    z = 1.96
+    centre = failures + z * z / 2
+    spread = z * math.sqrt(failures * (runs - failures) / runs + z * z / 4)
+    low, high = ((centre + sign * spread) / (runs + z * z) for sign in (-1, 1))
+    return round(max(low, 0.0), 4), round(min(high, 1.0), 4)

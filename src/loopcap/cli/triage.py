@@ -1,0 +1,170 @@
+"""`loopcap tests`: import test reports and triage them, with no model."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from loopcap.cli.options import AsJson, Db, Sample
+from loopcap.cli.output import say, warn
+from loopcap.errors import UsageError
+from loopcap.text import count
+
+if TYPE_CHECKING:
+    from loopcap.agents.qa.triage import Triage
+
+app = typer.Typer(help="Import test reports and tell flaky from broken.", no_args_is_help=True)
+
+Reports = Annotated[
+    list[str] | None,
+    typer.Option(metavar="PATH...", help="Read these reports, and not the imported history."),
+]
+
+
+def _label(help_text: str) -> Any:
+    return typer.Option(metavar="TEXT", help=help_text, show_default=False)
+
+
+@app.command("import")
+def import_reports(
+    paths: Annotated[
+        list[str], typer.Argument(metavar="PATH...", help="Files, folders, globs or zip files.")
+    ],
+    commit: Annotated[str, _label("The commit tested. [default: from CI]")] = "",
+    env: Annotated[str, _label("The environment, such as linux-py3.12.")] = "",
+    run: Annotated[str, _label("The id of the run. [default: from CI]")] = "",
+    branch: Annotated[str, _label("The branch tested. [default: from CI]")] = "",
+    keep: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Keep only the last N runs of each env and branch."),
+    ] = None,
+    as_json: AsJson = False,
+    db: Db = None,
+) -> None:
+    """Add test reports to the history."""
+    from loopcap.agents.qa import store
+    from loopcap.agents.qa.batch import read_batch
+    from loopcap.agents.qa.ci import Labels, ci_labels
+    from loopcap.store.database import Database
+
+    batch = read_batch(paths, Labels(run, commit, branch, env), ci_labels())
+    totals = batch.totals()
+    changed = store.save(Database.open(db), batch.parts, keep)
+    for note in batch.damaged + batch.notes:
+        warn(note)
+    if batch.parts and not changed:
+        warn("Imported before, so nothing changed. If this is another run, give a new --run.")
+    say(
+        json.dumps(totals)
+        if as_json
+        else f"Read {count(totals['cases'], 'result')} in {count(totals['files'], 'file')}: "
+        f"{totals['passed']:,} passed ({totals['flaky_in_run']:,} on retry), "
+        f"{totals['failed']:,} failed, {totals['skipped']:,} skipped."
+    )
+    raise typer.Exit(2 if batch.damaged else 0)
+
+
+class _Triage(TyperCommand):
+    """Lets --reports take several values, and --html none."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        spelt: list[str] = []
+        for arg, following in zip(args, [*args[1:], "--"], strict=False):
+            if spelt[-2:-1] == ["--reports"] and not arg.startswith("-"):
+                spelt.append("--reports")
+            spelt.append("--html=-" if arg == "--html" and following.startswith("--") else arg)
+        return super().parse_args(ctx, spelt)
+
+
+@app.command("triage", cls=_Triage)
+def triage_tests(
+    reports: Reports = None,
+    sample: Sample = False,
+    branch: Annotated[str, _label("Also read this branch. [default: from CI]")] = "",
+    default_branch: Annotated[
+        str, typer.Option(envvar="CI_DEFAULT_BRANCH", metavar="TEXT", help="If not main or master.")
+    ] = "",
+    fail_on: Annotated[
+        str,
+        typer.Option(
+            metavar="VERDICTS",
+            help="Exit 1 if a test that fails in the latest run has one, such as broken,unsure.",
+        ),
+    ] = "",
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,
+    html: Annotated[
+        str | None, typer.Option(metavar="[FILE]", help="Write a heat map, or print it.")
+    ] = None,
+    limit: Annotated[
+        int | None,
+        typer.Option(min=0, metavar="N", help="Show N tests, or all with 0. [default: 50]"),
+    ] = None,
+    as_json: AsJson = False,
+    db: Db = None,
+) -> None:
+    """Rank the tests: broken, unsure, flaky, fixed or stable."""
+    from loopcap.agents.qa import render
+    from loopcap.agents.qa.ci import ci_labels
+    from loopcap.agents.qa.load import load_triage
+
+    gated = _verdicts(fail_on)
+    if as_json + markdown + (html == "-") > 1:
+        raise UsageError("Only one format can be printed. Choose one, or give --html a file.")
+    branch = branch or ci_labels().branch
+    triage = load_triage(
+        reports, sample=sample, db=db, branch=branch, default_branch=default_branch
+    )
+    for note in triage.notes:
+        warn(note)
+
+    def rows(usual: int | None) -> int | None:
+        return usual if limit is None else limit or None
+
+    if html not in (None, "-"):
+        _write(Path(str(html)), render.as_html(triage, rows(render.PAGE_ROWS)))
+    if as_json:
+        lines = (json.dumps(finding.as_data()) for finding in triage.findings[: rows(None)])
+        print("[" + ",\n ".join(lines) + "]")
+    elif html == "-":
+        _print_utf8(render.as_html(triage, rows(render.PAGE_ROWS)))
+    elif markdown:
+        _print_utf8(render.as_markdown(triage, rows(50)))
+    else:
+        say(render.as_text(triage, rows(50)))
+    if gated:
+        _gate(triage, gated)
+
+
+def _verdicts(listed: str) -> set[str]:
+    from loopcap.agents.qa.triage import VERDICTS
+
+    chosen = set(listed.lower().replace(",", " ").split())
+    if unknown := chosen.difference(VERDICTS):
+        raise UsageError(f"--fail-on takes {', '.join(VERDICTS)}, not {min(unknown)!r}.")
+    return chosen
+
+
+def _gate(triage: "Triage", verdicts: set[str]) -> None:
+    if blockers := [f for f in triage.findings if f.failing and f.verdict in verdicts]:
+        listed = " or ".join(sorted(verdicts))
+        warn(f"Failing in the latest run, and {listed}: {count(len(blockers), 'test')}.")
+        raise typer.Exit(1)
+    if not triage.findings or not triage.is_whole:
+        raise UsageError("Results are missing, so --fail-on cannot pass. Check the reports.")
+
+
+def _write(path: Path, page: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another file.") from None
+
+
+def _print_utf8(document: str) -> None:
+    """A document is UTF-8 even where a pipe's encoding is not, as on Windows."""
+    sys.stdout.buffer.write(f"{document}\n".encode())
+    sys.stdout.buffer.flush()
