@@ -68,8 +68,8 @@ def read_batch(paths: Paths, given: Labels = _NO_LABELS, ci: Labels = _NO_LABELS
     batch = Batch()
     reports = _read_files(paths, batch)
     if not reports:
-        problems = [*batch.damaged, *batch.notes]
-        raise UsageError("\n".join([*problems, f"No report was read. loopcap reads {FORMATS}."]))
+        advice = [f"No report was found. loopcap reads {FORMATS}."]
+        raise UsageError("\n".join(batch.notes + (batch.damaged or advice)))
     batch.files = len(reports)
     labels = Labels(*(clean(mine or theirs) for mine, theirs in zip(given, ci, strict=True)))
     plain = []

@@ -8,10 +8,11 @@ from loopcap.agents.qa.history import History
 from loopcap.text import brief
 
 MASS = 10
-_VOLATILE = re.compile(
-    r"0x[0-9a-f]+|\b(?=[a-f-]*\d)[0-9a-f-]{7,}\b|\d+|(?<=/tmp/)\S+", re.IGNORECASE
+_ASSERTION = re.compile(r"assert|expect(ed)?\b", re.IGNORECASE)
+_IDS = re.compile(
+    r"0x[0-9a-f]+|\b(?=[a-f-]*\d)[0-9a-f-]{7,}\b|[\d.]+ ?m?s\b|(?<=/tmp/)\S+", re.IGNORECASE
 )
-_FRAME = re.compile(r"\n\s*(?:at |File \"|def |self = |@|Call log:|goroutine \d)")
+_FRAME = re.compile(r"\n *\t*(?:at |File \"|def |self = |@|Call log:|goroutine \d|>? *\d+ \|)")
 
 
 def headline(message: str) -> str:
@@ -23,8 +24,10 @@ def headline(message: str) -> str:
 
 @lru_cache(4096)
 def cause_of(message: str) -> str:
-    """What messages have in common when they differ only in numbers, addresses and stacks."""
-    return _VOLATILE.sub("#", headline(message)[:120])
+    """What messages have in common when they differ only in ids, durations and stacks."""
+    line = _IDS.sub("#", headline(message)[:160])
+    # In an assertion the numbers are the point; elsewhere they are ports, times and counts.
+    return line if _ASSERTION.search(line) else re.sub(r"\d+", "#", line)
 
 
 def mass_failures(history: History) -> dict[int, set[str]]:

@@ -1,7 +1,7 @@
 """Every test's results in order, laid out so that a million of them are quick to judge."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from loopcap.agents.qa.results import Run
@@ -16,6 +16,7 @@ class History:
     def __init__(self, runs: list[Run], branch: str = "", default_branch: str = "") -> None:
         self.runs = _choose(runs, branch, default_branch)
         self.notes = _branch_notes(runs, self.runs, branch)
+        self.builds = _number_builds(self.runs)  # For each run, the matrix build that it is in.
         self.results: dict[str, dict[str, list[int]]] = {}  # Env, test, its coded results.
         self.messages: list[dict[str, str]] = [{} for _ in self.runs]  # Run, test, its error.
 
@@ -55,6 +56,19 @@ class History:
             elif place not in found:
                 break
         return found
+
+
+def _number_builds(runs: list[Run]) -> list[int]:
+    """Runs in different environments are one build if they share a run id, or else a commit."""
+    envs = Counter(run.key for run in runs)
+    seen: Counter[tuple[str, str]] = Counter()
+    builds: list[object] = []
+    for run in reversed(runs):
+        seen[run.commit, run.env] += 1
+        by_key = envs[run.key] > 1 or not run.commit
+        builds.append(run.key if by_key else (run.commit, seen[run.commit, run.env]))
+    numbers: dict[object, int] = {}
+    return [numbers.setdefault(build, len(numbers)) for build in reversed(builds)]
 
 
 def _same_run(one: Run, other: Run) -> bool:

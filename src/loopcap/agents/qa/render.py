@@ -22,7 +22,9 @@ _SQUARES = str.maketrans(MARKS, "🟩🟥🟨⬜")
 
 def summary(triage: Triage) -> str:
     verdicts = ", ".join(f"{number:,} {verdict}" for verdict, number in triage.counts().items())
-    runs = count(len({run.key for run in triage.runs}), "run")
+    runs = count(len(set(triage.builds)), "run")
+    if skipped := sum(not finding.runs for finding in triage.findings):
+        verdicts = verdicts.replace("unsure", f"unsure ({skipped:,} only ever skipped)")
     failing = sum(finding.failing for finding in triage.findings)
     return f"{verdicts} in {runs}; {failing:,} failing in the latest."
 
@@ -44,7 +46,7 @@ def as_text(triage: Triage, limit: int | None) -> str:
         lines.append(f"{verdict:{verdicts}}  {strip:>{strips}}  {failed:{rates}}  {test}")
         if finding and finding.failures:
             error = brief(headline(finding.message), 120)
-            details = filter(None, (finding.reason, error and f"Error: {error}"))
+            details = filter(None, (finding.reason, error and f"> {error}"))
             lines += [" " * (verdicts + 2) + _line(detail) for detail in details]
     if len(shown) < len(triage.findings):
         lines.append(f"and {len(triage.findings) - len(shown):,} more; --limit 0 shows all.")
@@ -84,13 +86,11 @@ def as_markdown(triage: Triage, limit: int | None) -> str:
 
 def as_data(triage: Triage, limit: int | None = PAGE_ROWS) -> dict[str, Any]:
     """The heat map as JSON values. A test's `strip` has a mark for each of `runs`; - is absent."""
-    newest_first = {run.key: run for run in reversed(triage.runs)}
-    runs = list(newest_first.values())[:_COLUMNS][::-1]
-    columns = {run.key: column for column, run in enumerate(runs)}
-    places = [columns.get(run.key) for run in triage.runs]
+    builds = dict(zip(triage.builds, triage.runs, strict=True))
+    runs, first = list(builds.values())[-_COLUMNS:], max(len(builds) - _COLUMNS, 0)
 
     def strip(finding: Finding) -> str:
-        cells = {places[code >> 2]: MARKS[code & 3] for code in finding.codes[-_COLUMNS:]}
+        cells = {triage.builds[code >> 2] - first: MARKS[code & 3] for code in finding.codes}
         return "".join(cells.get(column, "-") for column in range(len(runs)))
 
     return {

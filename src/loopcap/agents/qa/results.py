@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from sys import intern
@@ -114,7 +115,7 @@ class Cases:
 
 def clean(name: str, limit: int = MAX_LABEL) -> str:
     """Make a name fit a database index. Long names that differ stay different."""
-    name = storable(name.strip())
+    name = unicodedata.normalize("NFC", storable(name.strip()))
     if len(name) > limit:
         name = f"{name[: limit - 13]}…{hashlib.sha256(name.encode()).hexdigest()[:12]}"
     return intern(name)

@@ -46,8 +46,10 @@ _runs = re.compile(r"[0-9]+|[^0-9]+").findall
 
 
 def _expand(given: str, complain: Complain) -> list[Path]:
-    given = os.path.expanduser(given)  # noqa: PTH111 (Path would turn "" into ".")
-    matches = [given] if os.path.exists(given) else glob.glob(given, recursive=True)  # noqa: PTH
+    # pathlib would read "" as this folder, and cannot match an absolute pattern.
+    given = os.path.expanduser(given)  # noqa: PTH111
+    exists = os.path.exists(given)  # noqa: PTH110
+    matches = [given] if exists else glob.glob(given, recursive=True)  # noqa: PTH207
     files: list[Path] = []
     for match in matches:
         if not Path(match).is_dir():

@@ -57,7 +57,7 @@ def load(database: Database, branch: str = "", default_branch: str = "") -> Hist
         code = sa.cast(sa.cast(columns.test_id, sa.BigInteger) * 4 + columns.status, sa.Text)
         packing = sa.select(columns.run_id, sa.func.aggregate_strings(code, ","))
         packed = dict(connection.execute(packing.where(chosen).group_by(columns.run_id)).all())
-        names = {number: name for number, name in connection.execute(test_names.select())}
+        names = dict(connection.execute(sa.select(test_names.c.id, test_names.c.name)).all())
         messages = sa.select(columns.run_id, columns.test_id, columns.message)
         for run_id, test_id, text in connection.execute(
             messages.where(chosen, columns.message.is_not(None))
@@ -145,13 +145,11 @@ def _add_names(connection: sa.Connection, names: list[str], ids: dict[str, int])
 
 def _prune(connection: sa.Connection, keep: int) -> None:
     runs = test_runs.c
-    age = sa.func.row_number().over(
-        (runs.env, runs.branch), (runs.started_at.desc(), runs.id.desc())
-    )
+    newest_first = (runs.started_at.desc(), runs.id.desc())
+    age = sa.func.row_number().over(partition_by=(runs.env, runs.branch), order_by=newest_first)
     aged = sa.select(runs.id, age.label("age")).subquery()
-    connection.execute(
-        test_runs.delete().where(runs.id.in_(sa.select(aged.c.id).where(aged.c.age > keep)))
-    )
+    old = sa.select(aged.c.id).where(aged.c.age > keep)
+    connection.execute(test_runs.delete().where(runs.id.in_(old)))
 
 
 def _insert(connection: sa.Connection, insert: sa.Insert, rows: Iterable[dict[str, T]]) -> None:

@@ -15,6 +15,7 @@ from loopcap.text import count
 
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 STRIP = 30
+_SAYS_NOTHING = {"", "failed", "failure", "error"}
 
 
 @dataclass(slots=True)
@@ -73,6 +74,7 @@ class Triage:
         self.runs: list[Run] = history.runs
         self.notes = [*damaged, *notes, *history.notes]
         self.is_whole = not damaged
+        self.builds = history.builds
         self._history = history
         self._latest = history.latest()
         self._mass = mass_failures(history)
@@ -87,7 +89,7 @@ class Triage:
                     quiet.append(_never_failed(test, env, codes, statuses.count(PASSED)))
         self.findings = sorted((f for test in troubled for f in self._judge(test)), key=_rank)
         self.causes = _group(self.findings)
-        self.findings += quiet
+        self.findings += sorted(quiet, key=lambda finding: not finding.runs)
 
     def counts(self) -> dict[Verdict, int]:
         tally = Counter(finding.verdict for finding in self.findings)
@@ -96,12 +98,12 @@ class Triage:
     def _judge(self, test: str) -> Iterator[Finding]:
         series = {env: tests[test] for env, tests in self._history.results.items() if test in tests}
         recent = {env: self._recent(codes) for env, codes in series.items()}
-        ran: Counter[str] = Counter()
-        failed: Counter[str] = Counter()
+        ran: Counter[int] = Counter()
+        failed: Counter[int] = Counter()
         if len(series) > 1:
             for codes in recent.values():
-                ran.update(_occasion(self.runs[code >> 2]) for code in codes)
-                failed.update(_occasion(self.runs[c >> 2]) for c in codes if c & 3 == FAILED)
+                ran.update(self.builds[code >> 2] for code in codes)
+                failed.update(self.builds[c >> 2] for c in codes if c & 3 == FAILED)
         records = [self._record(test, env, codes, ran, failed) for env, codes in recent.items()]
         in_order = [record for record in records if record.runs and record.runs[-1].ordered]
         proven = next((record for record in in_order if record.proof), None)
@@ -109,7 +111,7 @@ class Triage:
         for record in records:
             codes = series[record.env]
             if record.marks.strip("p"):
-                now = _occasion(record.runs[-1])
+                now = self.builds[recent[record.env][-1] >> 2]
                 verdict, reason = judge(record, Matrix(failed[now], ran[now], proven, blips))
                 yield self._finding(test, record, verdict, reason, codes)
             elif any(code & 3 in (FAILED, RETRIED) for code in codes):
@@ -124,7 +126,7 @@ class Triage:
         return recent
 
     def _record(
-        self, test: str, env: str, codes: list[int], ran: Counter[str], failed: Counter[str]
+        self, test: str, env: str, codes: list[int], ran: Counter[int], failed: Counter[int]
     ) -> Record:
         marks = "".join([MARKS[code & 3] for code in codes])
         record = Record(env, marks, [self.runs[code >> 2] for code in codes])
@@ -133,7 +135,7 @@ class Triage:
                 message = self._history.messages[code >> 2].get(test, "")
                 if cause_of(message) in self._mass.get(code >> 2, ()):
                     record.excused.add(index)
-                now = _occasion(record.runs[index])
+                now = self.builds[code >> 2]
                 if Matrix(failed[now], ran[now], None, 0).is_widespread:
                     record.widespread.add(index)
         return record
@@ -150,6 +152,8 @@ class Triage:
         finding.message = self._history.messages[bad[0] >> 2].get(test, "")
         if verdict == "broken" and record.runs[-1].ordered:
             self._blame(finding)
+        if record.streak and not finding.failing:
+            finding.reason += " It has not run since."
         return finding
 
     def _blame(self, finding: Finding) -> None:
@@ -167,11 +171,6 @@ class Triage:
             finding.reason += "a dependency or the environment."
         elif good and bad:
             finding.reason += f" Last good commit {short(good)}, first bad {short(bad)}."
-
-
-def _occasion(run: Run) -> str:
-    """What the environments of one matrix build have in common."""
-    return run.key if run.named else run.commit or run.key
 
 
 def _never_failed(test: str, env: str, codes: list[int], passes: int) -> Finding:
@@ -195,7 +194,7 @@ def _rank(finding: Finding) -> tuple[object, ...]:
 def _group(findings: list[Finding]) -> list[Cause]:
     groups: dict[str, list[Finding]] = defaultdict(list)
     for finding in findings:
-        if finding.message and finding.verdict != "stable":
+        if finding.message.lower() not in _SAYS_NOTHING and finding.verdict != "stable":
             groups[cause_of(finding.message)].append(finding)
     shared = [group for group in groups.values() if len({f.test for f in group}) > 1]
     shared.sort(key=lambda group: (-sum(f.failing for f in group), -len(group)))

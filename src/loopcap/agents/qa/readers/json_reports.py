@@ -18,6 +18,7 @@ from loopcap.agents.qa.results import (
     failure,
 )
 from loopcap.errors import UsageError
+from loopcap.files.tables import heading_key
 
 Events = Iterator[tuple[str, Any]]
 
@@ -46,6 +47,7 @@ def read(text: IO[str], name: str, cases: Cases) -> None:
             raise UsageError(f"{name} is cut off. Check that the test run finished.") from None
         if is_report:
             raise UsageError(f"{name} is not valid JSON ({cause}). Write it again.") from None
+        raise NotAReportError(name, f"it is not valid JSON ({cause})") from None
     except RecursionError:
         raise UsageError(f"{name} is nested over {MAX_DEPTH} deep. Flatten its suites.") from None
     except (AttributeError, KeyError, TypeError) as error:
@@ -83,7 +85,7 @@ def _ctrf(test: dict[str, Any], cases: Cases) -> None:
     result = {"passed": PASS, "failed": failure(told.get("message"), told.get("trace"))}
     if test.get("flaky", _number(test.get("retries")) > 0):
         result["passed"] = Result(RETRIED, result["failed"].message)
-    cases.add(name, result.get(test["status"].lower(), SKIP))
+    cases.add(name, result.get(heading_key(test["status"]), SKIP))
 
 
 def _number(value: object) -> float:

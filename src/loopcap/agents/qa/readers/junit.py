@@ -23,6 +23,7 @@ _FILLER_SUITES = {"Root Suite", "(empty)", "TestResults"}
 _NEVER_REPEAT_A_RETRY = {"Mocha Tests", "jest tests", "vitest tests", "bun test"}
 _BROWSER = re.compile(r"chrom|firefox|webkit|safari|edge\b", re.IGNORECASE)
 _SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
+_PYTEST_ERROR = re.compile(r"^E {3,}(.+)", re.MULTILINE)
 _NOT_RUN = {"skipped", "skip", "notrun", "disabled", "ignored", "pending", "untested", "suppressed"}
 _FAILED = {"failed", "fail", "failure", "error"}
 
@@ -120,4 +121,6 @@ def _fault(node: Node, case: Node) -> Result:
         message = ""
     if "\u2500\u2500" in (heading := detail.partition("\n"))[0]:  # Playwright's ruled heading.
         message, detail = "", heading[2]
+    if raised := _PYTEST_ERROR.search(detail):  # Above it is the test's source.
+        message = raised[1] if not message or message.startswith("self = ") else message
     return failure(message, detail) if message or detail else failure(node["type"])
