@@ -1,1 +1,21 @@
-"""The ready agents."""
+"""The ready agents. Each name is imported on first use, because the agents are slow to import."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from loopcap.agents.docs.arithmetic import calc
+    from loopcap.agents.docs.retriever import Retriever
+
+__all__ = ["Retriever", "calc"]
+
+_MODULES = {
+    "Retriever": "docs.retriever",
+    "calc": "docs.arithmetic",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

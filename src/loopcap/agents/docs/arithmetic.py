@@ -126,9 +126,8 @@ def _power(base: Fraction, exponent: Fraction) -> Fraction:
         raise UsageError("A negative number has no fractional power. Check the signs.")
     # Roots, and long runs of compound interest, have no short exact form.
     traps = [decimal.Overflow, decimal.Underflow, decimal.InvalidOperation]
-    with decimal.localcontext(
-        prec=PRECISION + 12, Emax=MAX_DIGITS, Emin=-MAX_DIGITS, traps=traps
-    ) as context:
+    limits = decimal.Context(PRECISION + 12, Emax=MAX_DIGITS, Emin=-MAX_DIGITS, traps=traps)
+    with decimal.localcontext(limits) as context:
         try:
             x, y = (Decimal(part.numerator) / part.denominator for part in (base, exponent))
             result = x**y

@@ -41,6 +41,11 @@ _DAY = re.compile(
     rf"(?<![\d,.])\d\d? {MONTH}|{MONTH}\.? \d\d?(?!\d)|(?<=\d{{4}})-\d\d-\d\d"
     r"|\b\d\d?[/.]\d\d?[/.](?=\d{4})|\[\d+\]"
 )
+_COUNTED = re.compile(
+    r" (?!(?:was|is|has|as|its|this|versus|plus|sales|results|earnings)\b)"
+    r"(?:[a-z]+s|people|men|feet|staff|[kcm]?m|k?g|ft|[KMGT]i?B|[kMG]?(?:W|Hz))\b"
+)
+_DATED = re.compile(rf"(?i)(?:\b(?:in|since|until|during|the|its|fiscal|year|{MONTH})|\d,) $")
 
 
 class Figure(NamedTuple):
@@ -72,8 +77,13 @@ def figures(text: str) -> Iterator[Figure]:
         scale = _scale(found, money=bool(found["currency"]))
         kind = "money" if found["currency"] else "percent" if found["percent"] else "plain"
         if kind == "plain" and digits and not scale and number > 0 and YEAR.fullmatch(digits):
-            kind = "year"
+            kind = "plain" if _counts(text, *found.span()) else "year"
         yield Figure(number, scale, kind, found.start(), found.end())
+
+
+def _counts(text: str, start: int, end: int) -> bool:
+    """Whether four digits are a quantity, as in "1024 bytes" but not in "in 2024 sales rose"."""
+    return bool(_COUNTED.match(text, end)) and not _DATED.search(text[max(0, start - 12) : start])
 
 
 def cell_figure(text: str) -> Figure | None:

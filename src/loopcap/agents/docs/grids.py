@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from loopcap.agents.docs.figures import MONTH, YEAR, cell_figure
 from loopcap.agents.docs.passages import MAX_CHARACTERS, Cell, Passage, split
+from loopcap.agents.docs.words import clean
 from loopcap.files.sheets import Number
 from loopcap.text import brief
 
@@ -44,7 +45,7 @@ def row_passages(grid: Sequence[GridRow]) -> Iterator[Passage]:
         else:
             if not columns:
                 caption, columns = _columns(headings)
-            yield from _row(where, cells, columns, ", ".join(filter(None, [caption, section])))
+            yield from _row(where, cells, columns, [caption, section])
             if cells[0].lower().startswith("total"):
                 section = ""
 
@@ -56,7 +57,7 @@ def _tidy(grid: Sequence[GridRow]) -> list[GridRow]:
     short = {c for _, cells in rows for c in cells if len(c) < 30 and not isinstance(c, Number)}
     if any(map(_COMMA_DECIMAL.fullmatch, short)) and not any(map(_POINT_DECIMAL.fullmatch, short)):
         rows = [(where, list(map(_with_point, cells))) for where, cells in rows]
-    return [(where, [" ".join(c.split()) for c in cells[margin:]]) for where, cells in rows]
+    return [(where, [" ".join(clean(c).split()) for c in cells[margin:]]) for where, cells in rows]
 
 
 def _with_point(cell: str) -> str:
@@ -82,12 +83,15 @@ def _continues(headings: list[list[str]], cells: list[str]) -> bool:
     if len(headings) >= _MAX_HEADING_ROWS or not filled or _has_amounts(cells):
         return False
     named = {i for row in headings for i, cell in enumerate(row) if cell}
-    return not cells[0] or any(cell and i not in named for i, cell in enumerate(cells) if i)
+    gaps = any(cell and i not in named for i, cell in enumerate(cells) if i)
+    return gaps or cells[0] in ("", headings[-1][0])
 
 
 def _starts_again(cells: list[str], headings: list[list[str]]) -> bool:
     """Whether a row in mid-table brings new headings."""
-    worded = any(re.search(r"\w\w", cell) and not _UNIT.fullmatch(cell) for cell in cells[1:])
+    worded = any(
+        re.search(r"[^\W\d]|\d{4}", cell) and not _UNIT.fullmatch(cell) for cell in cells[1:]
+    )
     if not worded or _has_amounts(cells):
         return False
     years = [cell for cell in cells[1:] if YEAR.search(cell)]
@@ -114,15 +118,20 @@ def _columns(headings: list[list[str]]) -> tuple[str, list[str]]:
             elif full and row is not full[-1]:  # An upper heading spans the blanks beside it.
                 columns[i].append(row[min(filled, key=lambda j: (abs(j - i), j))])
     names = [brief(" ".join(dict.fromkeys(filter(None, parts))), 200) for parts in columns]
-    return brief(", ".join(filter(None, [*captions, names[0]])), 300), names
+    return brief(", ".join(captions), 300), names
 
 
-def _row(where: Passage, cells: list[str], columns: list[str], group: str) -> Iterator[Passage]:
+def _row(
+    where: Passage, cells: list[str], columns: list[str], above: list[str]
+) -> Iterator[Passage]:
     label = cells[0] or "Total"  # Accounts leave the label of a sum blank.
+    is_value = bool(columns and columns[0] and re.fullmatch(r"[\d\W]+", label))  # An id or a date.
+    corner = columns[0] if columns and not is_value else ""
+    group = ", ".join(filter(None, [above[0], corner, *above[1:]]))
     named = [
         Cell(columns[i] if i < len(columns) else "", cell)
         for i, cell in enumerate(cells)
-        if i and cell
+        if cell and (i or is_value)
     ]
     body = "; ".join(f"{cell.column}: {cell.text}" if cell.column else cell.text for cell in named)
     title = f"{label} ({group})" if group else label

@@ -10,16 +10,16 @@ from pathlib import Path
 from loopcap.agents.docs.grids import row_passages
 from loopcap.agents.docs.markup import Outline, read_html, read_markdown, read_plain
 from loopcap.agents.docs.passages import Passage, split
+from loopcap.agents.docs.words import clean
 from loopcap.errors import UsageError
 from loopcap.files.archives import check_zip
 from loopcap.files.decoding import open_bytes, read_text
 from loopcap.files.sheets import read_sheets
-from loopcap.text import brief, storable
+from loopcap.text import brief
 
 MAX_FILE_BYTES = 64 * 1024**2
 _SKIPPED_FOLDERS = frozenset({"node_modules", "__pycache__", "__MACOSX"})
 _OLD_FORMATS = frozenset({".doc", ".xls", ".rtf", ".odt", ".ods", ".ppt", ".pptx", ".pages"})
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u00ad\x1a"))
 
 
 def documents_in(folder: str) -> Iterator[str]:
@@ -52,17 +52,12 @@ def read_file(path: Path, name: str) -> list[Passage]:
 
 def read_string(name: str, text: str) -> list[Passage]:
     """Read text as Markdown, unless the name says that it is HTML or plain."""
-    suffix, text = Path(name).suffix.lower(), _clean(text)
+    suffix, text = Path(name).suffix.lower(), clean(text)
     if suffix in (".html", ".htm", ".xhtml"):
         return list(read_html(name, text))
     if suffix in (".txt", ".text", ".rst"):
         return list(read_plain(text, Passage(name, "", 1)))
     return list(read_markdown(name, text))
-
-
-def _clean(text: str) -> str:
-    text = storable(text).replace("\r\n", "\n").replace("\r", "\n")
-    return unicodedata.normalize("NFC", text.translate(_INVISIBLE))
 
 
 def _text(path: Path, name: str) -> Iterator[Passage]:
@@ -88,12 +83,12 @@ def _docx(path: Path, name: str) -> Iterator[Passage]:
     for number, block in enumerate(document.iter_inner_content(), 1):
         here = Passage(name, "", paragraph=number, heading=str(outline))
         if isinstance(block, Table):
-            rows = [(here, [_clean(c.text).strip() for c in row.cells]) for row in block.rows]
+            rows = [(here, [clean(c.text).strip() for c in row.cells]) for row in block.rows]
             yield from row_passages(rows)
             continue
         # `block.text` leaves out tracked insertions, and `block.style` searches every style.
         pieces = block._p.xpath(".//w:r[not(ancestor::w:del or ancestor::w:moveFrom)]")
-        text = _clean("".join(run.text for run in pieces)).strip()
+        text = clean("".join(run.text for run in pieces)).strip()
         if (level := levels.get(block._p.style or "")) is not None:
             outline.enter(level, text)
         else:
@@ -122,8 +117,8 @@ def _pdf(path: Path, name: str) -> Iterator[Passage]:
                 continue
             # Reading order suits prose, which may be in columns. Only the layout shows a table.
             here = Passage(name, "", page=number)
-            prose = unicodedata.normalize("NFKC", _clean(page.extract_text()))
-            layout = _clean(page.extract_text(extraction_mode="layout"))
+            prose = unicodedata.normalize("NFKC", clean(page.extract_text()))
+            layout = clean(page.extract_text(extraction_mode="layout"))
             rows = [passage for passage in read_plain(layout, here) if passage.cells]
             passages += [*rows, *read_plain(prose, here)]
     if not passages:

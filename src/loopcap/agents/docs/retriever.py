@@ -5,7 +5,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from loopcap.agents.docs.index import VERSION, Index, context
@@ -89,8 +89,7 @@ class Retriever:
 
         With `semantic=False` only keywords count, and no model is loaded.
         """
-        if self._roots and time.monotonic() > self._next_scan:
-            self.refresh()
+        self._keep_fresh()
         weights = self._weights(query)
         limit = max(_CANDIDATES, k)
         keyword = self._index.match(list(weights), limit)
@@ -105,6 +104,17 @@ class Retriever:
             if len(found) < k and _matches(passages[key], weights, cosine.get(key)):
                 found.append(passages[key])
         return found
+
+    def _keep_fresh(self) -> None:
+        if self._roots and time.monotonic() > self._next_scan:
+            self.refresh()
+
+    def _candidates(self, wanted: Iterable[str], limit: int) -> list[Passage]:
+        """The best passages that hold any of these terms, for a caller that judges them itself."""
+        self._keep_fresh()
+        ids = list(self._index.match(list(wanted), limit))
+        passages = self._index.passages(ids)
+        return [passages[key] for key in ids if key in passages]
 
     def _weights(self, query: str) -> dict[str, float]:
         """The terms of a query, each weighted by how rare it is."""
@@ -149,7 +159,7 @@ def _name_roots(paths: tuple[str | os.PathLike[str], ...]) -> list[tuple[str, st
         if not os.fspath(path) or not Path(path).expanduser().exists():
             raise UsageError(f"There is no file or folder {os.fspath(path)!r}. Check the path.")
     full = {Path(path).expanduser().resolve() for path in paths}
-    roots = sorted(root for root in full if full.isdisjoint(root.parents) or root.is_file())
+    roots = sorted(root for root in full if full.isdisjoint(root.parents))
     if len(roots) < 2:
         return [(str(root), "") for root in roots]
     if len({root.name for root in roots}) == len(roots):

@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
+from loopcap.text import storable
+
 _CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 WORD = re.compile(
     rf"[{_CJK}]+|[^\W\d_{_CJK}]+(?:[-\u2010\u2011]?\d+(?:\.\d+)?[a-z]?\b|['\u2019]s\b)?"
@@ -27,11 +29,20 @@ _SENTENCE_END = re.compile(
     r"[\"'\u201d)]?\s+(?=[\"'\u201c(]?[A-Z\d\u00c0-\u00de\u0410-\u042f])"
     r"|(?<=[\d)%])\n(?=[A-Z])|\n(?=[-*\u2022] |[A-Z][\w -]{0,40}: )|(?<=\u3002)"
 )
+_PLAINER = dict.fromkeys(map(ord, "\ufeff\u200b\u00ad\x1a")) | {
+    wide: chr(wide - 0xFEE0) for wide in (0xFF05, 0xFF0D, 0xFF0E, *range(0xFF10, 0xFF1A))
+}
+
+
+def clean(text: str) -> str:
+    """One spelling for line ends, accents and digits, and no invisible characters."""
+    text = storable(text).replace("\r\n", "\n").replace("\r", "\n")
+    return text if text.isascii() else unicodedata.normalize("NFC", text.translate(_PLAINER))
 
 
 def terms(text: str) -> list[str]:
     """The stems of the words that carry meaning."""
-    return [term for word in WORD.findall(text) for term in word_terms(word)]
+    return [term for word in WORD.findall(clean(text)) for term in word_terms(word)]
 
 
 @functools.lru_cache(maxsize=100_000)
