@@ -1,1 +1,5 @@
-"""The model that runs in this process, on llama.cpp."""
+"""The model that runs on this computer, on llama.cpp."""
+
+from loopcap.models.embedded.model import EmbeddedModel
+
+__all__ = ["EmbeddedModel"]

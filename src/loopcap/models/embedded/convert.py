@@ -1,0 +1,126 @@
+"""Turn a Llama-layout safetensors checkpoint into a quantised GGUF, without torch."""
+
+import json
+import mmap
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+from huggingface_hub.utils.tqdm import tqdm
+from numpy.typing import NDArray
+
+Type = gguf.GGMLQuantizationType
+_STORED = {"BF16": np.uint16, "F16": np.float16, "F32": np.float32}
+_FOUR_BITS_FROM = 1_000_000_000  # Smaller models lose too much at four bits.
+_ROWS = 64  # Quantised at a time, so that the work stays in the processor's cache.
+
+
+def convertible(config: dict[str, Any], tokenizer: dict[str, Any]) -> bool:
+    """Whether the checkpoint is laid out and tokenised like SmolLM2."""
+    steps = (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", [])
+    return (
+        config.get("architectures") == ["LlamaForCausalLM"]
+        and not config.get("rope_scaling")
+        and [step["type"] for step in steps] == ["Digits", "ByteLevel"]
+    )
+
+
+def convert(
+    weights: Path, config: dict[str, Any], tokenizer: dict[str, Any], template: str, target: Path
+) -> None:
+    writer = gguf.GGUFWriter(target, "llama")
+    _describe_layout(writer, config)
+    _describe_vocabulary(writer, config, tokenizer, template)
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    tensors = [
+        (names.get_name(name, (".weight", ".bias")) or name, values)
+        for name, values in _read(weights)
+    ]
+    large = sum(values.size for _, values in tensors) >= _FOUR_BITS_FROM
+    kinds = [_kind(name, values.shape, large) for name, values in tensors]
+    for (name, values), kind in zip(tensors, kinds, strict=True):
+        shape = gguf.quant_shape_to_byte_shape(values.shape, kind)
+        writer.add_tensor_info(name, shape, np.dtype(np.uint8), int(np.prod(shape)), kind)
+    try:
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_ti_data_to_file()
+        work = list(zip(tensors, kinds, strict=True))
+        for (name, values), kind in tqdm(work, "Preparing the model", unit="tensor", mininterval=1):
+            writer.write_tensor_data(_quantised(_rotary_order(name, values, config), kind))
+    finally:
+        writer.close()
+
+
+def _read(path: Path) -> Iterator[tuple[str, NDArray[Any]]]:
+    with path.open("rb") as file:
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    start = 8 + int.from_bytes(data[:8], "little")
+    for name, entry in json.loads(data[8:start]).items():
+        if name != "__metadata__":
+            shape, offset = entry["shape"], start + entry["data_offsets"][0]
+            yield name, np.ndarray(shape, _STORED[entry["dtype"]], data, offset)
+
+
+def _kind(name: str, shape: Sequence[int], large: bool) -> gguf.GGMLQuantizationType:
+    if len(shape) == 1 or shape[-1] % 32:
+        return Type.F32
+    return Type.Q4_0 if large and name.startswith("blk.") else Type.Q8_0
+
+
+def _rotary_order(name: str, values: NDArray[Any], config: dict[str, Any]) -> NDArray[Any]:
+    """llama.cpp rotates neighbouring rows of a head, where the checkpoint pairs its halves."""
+    heads = config["num_attention_heads"]
+    if ".attn_k." in name:
+        heads = config.get("num_key_value_heads", heads)
+    elif ".attn_q." not in name:
+        return values
+    return values.reshape(heads, 2, -1, *values.shape[1:]).swapaxes(1, 2).reshape(values.shape)
+
+
+def _quantised(values: NDArray[Any], kind: gguf.GGMLQuantizationType) -> NDArray[np.uint8]:
+    parts = []
+    for start in range(0, len(values), _ROWS):
+        rows = values[start : start + _ROWS]
+        if rows.dtype == np.uint16:  # bfloat16 is the top half of a float32.
+            rows = (rows.astype(np.uint32) << 16).view(np.float32)
+        parts.append(gguf.quantize(rows.astype(np.float32, copy=False), kind).view(np.uint8))
+    return np.concatenate(parts)
+
+
+def _describe_layout(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
+    heads = config["num_attention_heads"]
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(heads)
+    writer.add_head_count_kv(config.get("num_key_value_heads", heads))
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_rope_freq_base(config.get("rope_theta", 10_000.0))
+    writer.add_rope_dimension_count(config["hidden_size"] // heads)
+
+
+def _describe_vocabulary(
+    writer: gguf.GGUFWriter, config: dict[str, Any], tokenizer: dict[str, Any], template: str
+) -> None:
+    added = tokenizer["added_tokens"]
+    tokens = {number: token for token, number in tokenizer["model"]["vocab"].items()}
+    tokens |= {token["id"]: token["content"] for token in added}
+    special = {token["id"] for token in added if token["special"]}
+    numbers = range(config["vocab_size"])
+    merges = tokenizer["model"]["merges"]
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list([tokens.get(number, f"[PAD{number}]") for number in numbers])
+    writer.add_token_types(
+        [gguf.TokenType.CONTROL if n in special else gguf.TokenType.NORMAL for n in numbers]
+    )
+    writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])
+    writer.add_bos_token_id(config["bos_token_id"])
+    writer.add_eos_token_id(config["eos_token_id"])
+    writer.add_add_bos_token(False)
+    if template:
+        writer.add_chat_template(template)
