@@ -9,6 +9,8 @@ LAST_TURN = (
     "This is your last turn, so call no tools. Answer from what you have found. "
     f"If you cannot, reply with only {GIVE_UP}."
 )
+REPEATED = "You have done exactly this before. Do something else, or answer."
+READ_RESULT = "read_result"
 
 
 def note(text: str) -> HumanMessage:

@@ -1,9 +1,16 @@
 """Making other people's text safe to store and to print."""
 
+import json
+import os
 import re
+from collections.abc import Mapping
+from math import isfinite
+from typing import Any
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
+_SECRET_NAME = re.compile(r"(^|_)(KEY|TOKEN|SECRET|PASSWORD)$")
+_KEY_SHAPE = re.compile(r"\b(sk-|gsk_)[\w*-]{16,}")
 
 
 def printable(text: str) -> str:
@@ -28,3 +35,33 @@ def brief(text: str, limit: int) -> str:
 def count(number: int, noun: str) -> str:
     """Return "1 run" or "2 runs"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def redact(text: str, *secrets: str | None) -> str:
+    """Blank out keys: the given ones, those in the environment, and anything shaped like one."""
+    named = (value for name, value in os.environ.items() if _SECRET_NAME.search(name))
+    for secret in (*secrets, *(value for value in named if len(value) >= 8)):
+        if secret:
+            text = text.replace(secret, "[key]")
+    return _KEY_SHAPE.sub("[key]", text)
+
+
+def storable_json(value: Any, depth: int = 32) -> Any:
+    """Copy plain JSON data with its text made storable. Raise ValueError for anything else."""
+    if depth == 0:
+        raise ValueError("it is nested more than 32 deep")
+    if isinstance(value, str):
+        return storable(value)
+    if isinstance(value, Mapping):
+        return {storable(str(k)): storable_json(v, depth - 1) for k, v in value.items()}
+    if isinstance(value, list | tuple):
+        return [storable_json(item, depth - 1) for item in value]
+    if value is None or isinstance(value, int) or (isinstance(value, float) and isfinite(value)):
+        return value
+    raise ValueError(f"{brief(repr(value), 40)} is not JSON data")
+
+
+def call_text(tool: str, args: Mapping[str, Any]) -> str:
+    """Write a call as Python would: refund(order_id="17")."""
+    pairs = (f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in args.items())
+    return f"{tool}({', '.join(pairs)})"

@@ -83,7 +83,7 @@ class Database:
     @property
     def now(self) -> sa.ColumnElement[float]:
         """Seconds since 1970 on the database's clock, which all machines share."""
-        return _SQLITE_NOW if self.is_sqlite else _POSTGRES_NOW
+        return sa.literal_column(_SQLITE_NOW if self.is_sqlite else _POSTGRES_NOW, sa.Double())
 
     def insert_missing(self, table: sa.Table) -> sa.Insert:
         """An INSERT that skips rows whose key is taken."""
@@ -104,8 +104,8 @@ class Database:
             raise StoreError(f"Cannot use the database {self.name}: {cause}. {cure}") from error
 
 
-_SQLITE_NOW = sa.literal_column("((julianday('now') - 2440587.5) * 86400.0)", sa.Double())
-_POSTGRES_NOW = sa.literal_column("extract(epoch from clock_timestamp())::float8", sa.Double())
+_SQLITE_NOW = "((julianday('now') - 2440587.5) * 86400.0)"
+_POSTGRES_NOW = "extract(epoch from clock_timestamp())::float8"
 _create_engine = partial(
     sa.create_engine,
     json_serializer=lambda value: to_json(value, inf_nan_mode="null").decode(),

@@ -1,0 +1,83 @@
+"""Crossing between sync and async code."""
+
+import asyncio
+import contextvars
+import os
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import cache, partial
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+@cache
+def _shared_loop(_process: int) -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="loopcap", daemon=True).start()
+    return loop
+
+
+def blocking(work: Coroutine[Any, Any, T]) -> T:
+    """Wait for a coroutine from sync code, even in a notebook. Ctrl-C cancels it cleanly."""
+    if threading.current_thread().name == "loopcap":
+        # An async tool made a blocking call, so the shared loop is the one waiting.
+        return _in_thread(partial(asyncio.run, work)).result()
+    loop = _shared_loop(os.getpid())
+    ended: Future[asyncio.Task[T]] = Future()
+    tasks: list[asyncio.Task[T]] = []
+
+    def start() -> None:
+        tasks.append(loop.create_task(work))
+        tasks[0].add_done_callback(ended.set_result)
+
+    loop.call_soon_threadsafe(start)
+    try:
+        while not ended.done():
+            # Windows notices Ctrl-C only between waits.
+            with suppress(TimeoutError):
+                ended.result(timeout=0.5)
+    except BaseException:
+        loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+        ended.result()
+        raise
+    return ended.result().result()
+
+
+async def in_daemon_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    """Run a function that may hang. It cannot be stopped, but it cannot block exit either."""
+    return await asyncio.wrap_future(_in_thread(partial(function, *args, **kwargs)))
+
+
+async def uninterrupted(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    """Run a short function in a thread. A cancel waits for it, so no write is left in flight."""
+    work = asyncio.get_running_loop().run_in_executor(None, partial(function, *args, **kwargs))
+    try:
+        return await asyncio.shield(work)
+    except asyncio.CancelledError:
+        while not work.done():
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait([work])
+        raise
+
+
+def _in_thread(function: Callable[[], T]) -> Future[T]:
+    future: Future[T] = Future()
+    context = contextvars.copy_context()
+
+    def work() -> None:
+        if not future.set_running_or_notify_cancel():
+            return
+        try:
+            future.set_result(context.run(function))
+        except (SystemExit, KeyboardInterrupt, StopIteration) as error:
+            # As they are, these would stop the event loop or never be delivered.
+            future.set_exception(RuntimeError(repr(error)))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return future

@@ -1,0 +1,104 @@
+"""A run's writes. Each step is one fenced transaction."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+from langchain_core.messages import BaseMessage
+
+from loopcap.events import Event
+from loopcap.outcome import Ending
+from loopcap.store import history, schema, tickets
+from loopcap.store.leases import Lease
+from loopcap.store.records import Call, RunRecord
+
+_RUN = schema.runs.c.id == sa.bindparam("run")
+_UPDATE_RUN = schema.runs.update().where(_RUN)
+_READ_RUN = sa.select(schema.runs).where(_RUN)
+_UPDATE_CALL = schema.calls.update().where(
+    schema.calls.c.run_id == sa.bindparam("run"), schema.calls.c.id == sa.bindparam("call")
+)
+_ADD_CALL = schema.calls.insert()
+_ADD_MESSAGE = schema.messages.insert()
+_ADD_EVENT = schema.events.insert()
+
+
+class Journal:
+    def __init__(self, lease: Lease, record: RunRecord, past: history.History) -> None:
+        self.lease = lease
+        self.record = record
+        self.past = past
+        self._stored_calls = set(past.calls)
+        self._length = past.length
+
+    @classmethod
+    def open(cls, lease: Lease, seen: RunRecord) -> "Journal | None":
+        """Mark a run as running and load it, unless a decision or a cancel has just changed it."""
+        with lease.write() as connection:
+            record = RunRecord.of(connection.execute(_READ_RUN, {"run": seen.id}).one())
+            if record != seen:
+                return None
+            record.takeovers += record.status == "running"
+            started = {"status": "running", "takeovers": record.takeovers}
+            connection.execute(_UPDATE_RUN, {"run": record.id, **started})
+            return cls(lease, record, history.load(connection, record))
+
+    def commit(
+        self,
+        progress: dict[str, Any],
+        *,
+        messages: Sequence[BaseMessage] = (),
+        scope: str = "",
+        calls: Sequence[Call] = (),
+        events: Sequence[Event] = (),
+        ending: Ending | None = None,
+        waits: bool = False,
+    ) -> None:
+        run_id = self.record.id
+        changes: dict[str, Any] = {"run": run_id, "progress": progress}
+        if messages or any(call.has_result for call in calls):
+            changes["takeovers"] = 0
+        rows = [
+            {"run_id": run_id, "position": position, "scope": scope, **history.encode(message)}
+            for position, message in enumerate(messages, self._length)
+        ]
+        new = [{"run_id": run_id, **vars(c)} for c in calls if c.id not in self._stored_calls]
+        with self.lease.write() as connection:
+            if rows:
+                connection.execute(_ADD_MESSAGE, rows)
+            if new:
+                connection.execute(_ADD_CALL, new)
+            update_calls(connection, run_id, [c for c in calls if c.id in self._stored_calls])
+            changes["last_event"] = add_events(connection, self.record, events)
+            if ending:
+                changes |= ending_columns(ending, is_open=waits)
+                touch = schema.threads.update().values(updated_at=self.lease.db.now)
+                connection.execute(touch.where(schema.threads.c.id == self.record.thread_id))
+                if ending.ticket:
+                    tickets.file(self.lease.db, connection, self.record, ending.ticket)
+            connection.execute(_UPDATE_RUN, changes)
+        self.record.last_event = changes["last_event"]
+        self._length += len(rows)
+        self._stored_calls.update(call.id for call in calls)
+
+
+def update_calls(connection: sa.Connection, run_id: str, calls: Sequence[Call]) -> None:
+    for call in calls:
+        changes = {name: getattr(call, name) for name in ("state", "result", "edited", "remark")}
+        connection.execute(_UPDATE_CALL, {"run": run_id, "call": call.id, **changes})
+
+
+def add_events(connection: sa.Connection, run: RunRecord, events: Sequence[Event]) -> int:
+    """Append events to a run, and return the id of its last one."""
+    rows = [
+        {"run_id": run.id, "id": number, "body": event.model_dump()}
+        for number, event in enumerate(events, run.last_event + 1)
+    ]
+    if rows:
+        connection.execute(_ADD_EVENT, rows)
+    return run.last_event + len(rows)
+
+
+def ending_columns(ending: Ending, *, is_open: bool) -> dict[str, Any]:
+    rest = ending.model_dump(mode="json", exclude={"status", "answer"}, exclude_defaults=True)
+    return {"status": ending.status, "answer": ending.answer, "ending": rest, "is_open": is_open}

@@ -1,0 +1,135 @@
+"""Reading threads and runs, and pruning old ones."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+
+from loopcap.errors import NotFoundError
+from loopcap.events import Event
+from loopcap.outcome import Outcome
+from loopcap.store import history, schema
+from loopcap.store.database import Database
+from loopcap.store.records import Call, RunRecord
+from loopcap.store.schema import runs, threads, tickets
+from loopcap.text import brief, storable
+
+_OPEN = (
+    sa.select(runs)
+    .where(runs.c.is_open == sa.true(), runs.c.thread_id == sa.bindparam("thread"))
+    .order_by(runs.c.number)
+)
+_RUN = sa.select(runs).where(runs.c.id == sa.bindparam("run"))
+_EVENT: TypeAdapter[Event] = TypeAdapter(Event)
+_BATCH = 500
+
+
+def missing(thread_id: str) -> NotFoundError:
+    return NotFoundError(
+        f"There is no thread {brief(thread_id, 200)!r}. `loopcap threads` lists them; check --db."
+    )
+
+
+def open_runs(
+    connection: sa.Connection, thread_id: str, limit: int | None = None
+) -> list[RunRecord]:
+    """The runs that are not over, oldest first."""
+    query = _OPEN.limit(limit) if limit else _OPEN
+    return [RunRecord.of(row) for row in connection.execute(query, {"thread": thread_id})]
+
+
+def run_record(connection: sa.Connection, run_id: str) -> RunRecord:
+    row = connection.execute(_RUN, {"run": storable(run_id)}).first()
+    if row is None:
+        raise NotFoundError(f"There is no run {brief(run_id, 200)!r}.")
+    return RunRecord.of(row)
+
+
+def last_run(connection: sa.Connection, thread_id: str) -> RunRecord:
+    newest = _runs_of(thread_id).order_by(runs.c.number.desc()).limit(1)
+    row = connection.execute(newest).first()
+    if row is None:
+        raise missing(thread_id)
+    return RunRecord.of(row)
+
+
+def all_runs(connection: sa.Connection, thread_id: str) -> list[RunRecord]:
+    rows = connection.execute(_runs_of(thread_id).order_by(runs.c.number)).all()
+    if not rows:
+        raise missing(thread_id)
+    return [RunRecord.of(row) for row in rows]
+
+
+def outcomes(connection: sa.Connection, records: Sequence[RunRecord]) -> list[Outcome]:
+    found = []
+    for start in range(0, len(records), _BATCH):
+        batch = records[start : start + _BATCH]
+        ledgers = history.calls_of(connection, [record.id for record in batch])
+        found += [outcome_of(record, list(ledgers[record.id].values())) for record in batch]
+    return found
+
+
+def outcome_of(record: RunRecord, calls: Sequence[Call]) -> Outcome:
+    return Outcome(
+        run_id=record.id,
+        thread_id=record.thread_id,
+        input=record.input,
+        status=record.status,
+        answer=record.answer or f"This run is {record.status}.",
+        evidence=[call.evidence() for call in calls if call.ran],
+        pending=[call.pending() for call in calls if call.waits and not record.is_active],
+        plan=record.progress.plan,
+        usage=record.progress.usage,
+        **record.ending,
+    )
+
+
+def events_after(connection: sa.Connection, run_id: str, after: int = 0) -> list[tuple[int, Event]]:
+    """A run's stored events with their ids, which count from 1 without gaps."""
+    events = schema.events.c
+    query = sa.select(events.id, events.body).where(events.run_id == run_id, events.id > after)
+    rows = connection.execute(query.order_by(events.id))
+    return [(row.id, _EVENT.validate_python(row.body)) for row in rows]
+
+
+def recent(db: Database, limit: int, *, owner: str | None = None) -> list[dict[str, Any]]:
+    """The threads that changed last, each with the status and the message of its last run."""
+    last = (runs.c.thread_id == threads.c.id) & (runs.c.number == threads.c.run_count)
+    query = (
+        sa.select(
+            threads.c.id.label("thread_id"),
+            threads.c.agent,
+            threads.c.run_count.label("runs"),
+            threads.c.updated_at,
+            runs.c.status,
+            sa.func.substr(runs.c.input, 1, 200).label("input"),
+        )
+        .join(runs, last)
+        .order_by(threads.c.updated_at.desc())
+        .limit(limit)
+    )
+    if owner is not None:
+        query = query.where(threads.c.owner == owner)
+    with db.read() as connection:
+        return [dict(row) for row in connection.execute(query).mappings()]
+
+
+def prune(db: Database, older_than_seconds: float) -> int:
+    """Delete quiet threads, whole. One with an open run or an open ticket stays."""
+    has_work = sa.exists().where(runs.c.thread_id == threads.c.id, runs.c.is_open == sa.true())
+    has_ticket = sa.exists().where(tickets.c.thread_id == threads.c.id, tickets.c.status == "open")
+    is_old = threads.c.updated_at < db.now - older_than_seconds
+    doomed = sa.select(threads.c.id).where(is_old, ~has_work, ~has_ticket).limit(_BATCH)
+    deleted = 0
+    while True:
+        # Short transactions, so that live runs can renew their leases in between.
+        with db.write() as connection:
+            ids = connection.scalars(doomed.with_for_update(skip_locked=True)).all()
+            deleted += connection.execute(threads.delete().where(threads.c.id.in_(ids))).rowcount
+        if len(ids) < _BATCH:
+            return deleted
+
+
+def _runs_of(thread_id: str) -> sa.Select[Any]:
+    return sa.select(runs).where(runs.c.thread_id == storable(thread_id))
