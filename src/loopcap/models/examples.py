@@ -1,8 +1,11 @@
 """Worked requests, which small models need."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
+
+from loopcap.text import call_text
 
 
 class Example(BaseModel):
@@ -15,3 +18,17 @@ class Example(BaseModel):
     args: dict[str, Any] = {}
     result: str | None = None
     answer: str | None = None
+
+
+def as_text(examples: Sequence[Example]) -> str:
+    """The first example of each tool, as instructions. A small model picks its own instead."""
+    lines = []
+    for example in {example.tool: example for example in reversed(examples)}.values():
+        steps = [
+            example.tool and f"call the tool {call_text(example.tool, example.args)}",
+            example.result and f"get {example.result!r}",
+            example.answer and f"answer {example.answer!r}",
+        ]
+        todo = ", then ".join(filter(None, steps)) or "answer without a tool"
+        lines.append(f"- Asked {example.request!r}, {todo}.")
+    return "\n\nExamples:\n" + "\n".join(reversed(lines)) if lines else ""
