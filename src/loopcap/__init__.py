@@ -1,1 +1,45 @@
 """Tool-using LLM agents whose runs always end and never act twice."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from loopcap.agent import Agent
+    from loopcap.budget import Budget
+    from loopcap.errors import LoopcapError, ToolError
+    from loopcap.models.naming import load_model
+    from loopcap.outcome import Outcome
+    from loopcap.tools.base import ToolContext
+    from loopcap.tools.declare import tool
+else:
+    # Each name is imported on first use, so that `loopcap --help` need not load LangGraph.
+    _HOMES = {
+        "Agent": "agent",
+        "Budget": "budget",
+        "LoopcapError": "errors",
+        "Outcome": "outcome",
+        "ToolContext": "tools.base",
+        "ToolError": "errors",
+        "load_model": "models.naming",
+        "tool": "tools.declare",
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'loopcap' has no attribute {name!r}")
+        return getattr(import_module(f"loopcap.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__
+
+
+__all__ = [
+    "Agent",
+    "Budget",
+    "LoopcapError",
+    "Outcome",
+    "ToolContext",
+    "ToolError",
+    "load_model",
+    "tool",
+]

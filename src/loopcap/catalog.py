@@ -1,0 +1,51 @@
+"""Building an agent from what a run remembers of it."""
+
+from importlib import import_module
+
+from loopcap import user_code
+from loopcap.agent import Agent, program_of
+from loopcap.errors import UsageError
+from loopcap.program import Program
+from loopcap.store.database import Database
+from loopcap.store.records import Spec
+
+# Each function takes the options that it gave to `specialised`, and `db`.
+READY = {
+    "qa": "loopcap.agents.qa.agent:qa_agent",
+    "docs": "loopcap.agents.docs.agent:docs_agent",
+    "plan": "loopcap.agents.docs.planning:plan_agent",
+    "support": "loopcap.agents.support.agent:support_agent",
+}
+
+
+def load_agent(spec: Spec, db: str | Database | None) -> Agent:
+    if spec.source is None:
+        raise UsageError(
+            "This run was started from Python. Go on with agent.resume(), or name its agent "
+            "with --agent FILE.py:NAME."
+        )
+    if spec.source in READY:
+        module, _, function = READY[spec.source].partition(":")
+        agent: Agent = getattr(import_module(module), function)(**spec.options, db=db)
+        return agent
+    if ":" not in spec.source:
+        raise UsageError(
+            f"{spec.source!r} is not an agent. Use {', '.join(READY)} or FILE.py:NAME."
+        )
+    found = user_code.load_object(spec.source)
+    if not isinstance(found, Agent):
+        raise UsageError(f"{spec.source} is a {type(found).__name__}. It must be a loopcap Agent.")
+    return found
+
+
+def configure(agent: Agent, spec: Spec) -> Program:
+    """The agent's program, with the spec's model, limits and MCP servers."""
+    program = program_of(agent).configured(spec)
+    if spec.source and spec.source not in READY:
+        program.source = user_code.absolute(spec.source)
+        program.name = program.source.rpartition(":")[2]
+    return program
+
+
+def build(spec: Spec, db: str | Database | None) -> Program:
+    return configure(load_agent(spec, db), spec)
