@@ -2,7 +2,7 @@
 
 import typer
 
-from loopcap.cli import shop, triage
+from loopcap.cli import graph, runs, shop, threads, triage
 
 app = typer.Typer(
     help="Tool-using agents whose runs always end and never act twice.",
@@ -12,11 +12,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-
-@app.callback()
-def _root() -> None:
-    pass
-
-
+for command in (
+    runs.run,
+    runs.resume,
+    runs.cancel,
+    threads.show,
+    threads.threads,
+    threads.prune,
+    graph.graph,
+):
+    app.command()(command)
 app.add_typer(shop.app, name="shop")
 app.add_typer(triage.app, name="tests")

@@ -10,3 +10,4 @@ Db = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Sample = Annotated[bool, typer.Option("--sample", help="Use the sample data in the package.")]
+Thread = Annotated[str, typer.Argument(metavar="THREAD")]

@@ -1,0 +1,68 @@
+"""`loopcap run`, `resume` and `cancel`."""
+
+from typing import Annotated
+
+import typer
+
+from loopcap.cli.options import AsJson, Db, Thread
+from loopcap.cli.output import print_json, say
+from loopcap.cli.settings import Message, Settings, with_settings
+
+
+@with_settings
+def run(
+    agent: Annotated[str, typer.Argument(metavar="FILE.py:NAME")],
+    settings: Settings,
+    message: Message = None,
+) -> None:
+    """Run an agent of your own."""
+    import sys
+    from contextlib import redirect_stdout
+
+    from loopcap import catalog, user_code
+    from loopcap.cli.talk import talk
+
+    source = user_code.absolute(agent)
+    with redirect_stdout(sys.stderr):
+        loaded = catalog.load_agent(settings.spec(source), settings.db)
+    talk(loaded, message, settings, source=source)
+
+
+def resume(
+    thread: Thread,
+    approve: Annotated[list[str] | None, typer.Option(metavar="ID", help="Run it.")] = None,
+    reject: Annotated[list[str] | None, typer.Option(metavar="ID", help="Do not run it.")] = None,
+    done: Annotated[list[str] | None, typer.Option(metavar="ID", help="It did happen.")] = None,
+    retry: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="It did not happen: run it again.")
+    ] = None,
+    agent: Annotated[
+        str | None,
+        typer.Option(metavar="FILE.py:NAME", help="The agent, if Python started it or it moved."),
+    ] = None,
+    db: Db = None,
+    as_json: AsJson = False,
+) -> None:
+    """Go on after a pause or a crash, deciding on the calls that wait."""
+    from loopcap.cli.talk import Terminal
+    from loopcap.store.database import Database
+    from loopcap.store.inbox import Decisions
+
+    terminal = Terminal(Database.open(db), as_json, source=agent)
+    decisions = Decisions(approve or (), reject or (), done or (), retry or ())
+    terminal.finish(terminal.resume(thread, decisions))
+
+
+def cancel(thread: Thread, db: Db = None, as_json: AsJson = False) -> None:
+    """Stop what runs or waits on a thread, and return once it has stopped."""
+    from loopcap import runtime
+    from loopcap.blocking import blocking
+    from loopcap.store.database import Database
+
+    outcome = blocking(runtime.cancel(Database.open(db), thread))
+    if as_json:
+        print_json(outcome)
+    elif outcome.status == "cancelled":
+        say(outcome.answer)
+    else:
+        say(f"Nothing to cancel: the thread's last run has ended as {outcome.status}.")
