@@ -1,8 +1,11 @@
 import os
+import threading
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from tests.acceptance.fake_provider import FakeProvider
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -32,3 +35,12 @@ def data():
     if not DATA.is_dir():
         pytest.skip(f"no public test data in {DATA}")
     return DATA
+
+
+@pytest.fixture(scope="session")
+def provider():
+    """A chat-completions server on loopback that misbehaves as its model's name says."""
+    with FakeProvider() as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
