@@ -165,7 +165,7 @@ def test_keep_forgets_the_oldest_runs(add, table):
 @pytest.mark.parametrize(
     "variables",
     [
-        "GITHUB_RUN_ID=7 GITHUB_RUN_ATTEMPT=2 GITHUB_SHA=c GITHUB_HEAD_REF=b GITHUB_REF_NAME=1/merge",
+        "GITHUB_RUN_ID=7 GITHUB_RUN_ATTEMPT=2 GITHUB_SHA=c GITHUB_HEAD_REF=b GITHUB_REF_NAME=1",
         "CI_PIPELINE_ID=7.2 CI_COMMIT_SHA=c CI_COMMIT_REF_NAME=b",
         "BUILD_NUMBER=7.2 GIT_COMMIT=c GIT_BRANCH=origin/b",
     ],

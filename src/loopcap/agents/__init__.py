@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from loopcap.agents.docs.arithmetic import calc
     from loopcap.agents.docs.retriever import Retriever
+    from loopcap.agents.qa.agent import qa_agent
 
-__all__ = ["Retriever", "calc"]
+__all__ = ["Retriever", "calc", "qa_agent"]
 
 _MODULES = {
     "Retriever": "docs.retriever",
     "calc": "docs.arithmetic",
+    "qa_agent": "qa.agent",
 }
 
 

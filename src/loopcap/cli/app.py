@@ -2,7 +2,7 @@
 
 import typer
 
-from loopcap.cli import graph, runs, shop, threads, triage
+from loopcap.cli import graph, qa, runs, shop, threads, triage
 
 app = typer.Typer(
     help="Tool-using agents whose runs always end and never act twice.",
@@ -12,6 +12,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
+app.command(cls=triage.ReportsCommand)(qa.qa)
 for command in (
     runs.run,
     runs.resume,

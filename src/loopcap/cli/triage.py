@@ -1,7 +1,10 @@
 """`loopcap tests`: import test reports and triage them, with no model."""
 
 import json
+import os
+import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -26,6 +29,9 @@ Reports = Annotated[
 
 def _label(help_text: str) -> Any:
     return typer.Option(metavar="TEXT", help=help_text, show_default=False)
+
+
+Branch = Annotated[str, _label("Also read this branch. [default: from CI]")]
 
 
 @app.command("import")
@@ -67,23 +73,28 @@ def import_reports(
     raise typer.Exit(2 if batch.damaged else 0)
 
 
-class _Triage(TyperCommand):
-    """Lets --reports take several values, and --html none."""
+class ReportsCommand(TyperCommand):
+    """Lets --reports take all the paths that follow it, and --html take none."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         spelt: list[str] = []
         for arg, following in zip(args, [*args[1:], "--"], strict=False):
-            if spelt[-2:-1] == ["--reports"] and not arg.startswith("-"):
+            if spelt[-2:-1] == ["--reports"] and _is_path(arg):
                 spelt.append("--reports")
             spelt.append("--html=-" if arg == "--html" and following.startswith("--") else arg)
         return super().parse_args(ctx, spelt)
 
 
-@app.command("triage", cls=_Triage)
+def _is_path(arg: str) -> bool:
+    """Tell a path from an option or a question."""
+    return os.path.lexists(arg) or bool(re.fullmatch(r"(?!-)\S*[./\\*][^\s?]*", arg))
+
+
+@app.command("triage", cls=ReportsCommand)
 def triage_tests(
     reports: Reports = None,
     sample: Sample = False,
-    branch: Annotated[str, _label("Also read this branch. [default: from CI]")] = "",
+    branch: Branch = "",
     default_branch: Annotated[
         str, typer.Option(envvar="CI_DEFAULT_BRANCH", metavar="TEXT", help="If not main or master.")
     ] = "",
@@ -126,8 +137,7 @@ def triage_tests(
     if html not in (None, "-"):
         _write(Path(str(html)), render.as_html(triage, rows(render.PAGE_ROWS)))
     if as_json:
-        lines = (json.dumps(finding.as_data()) for finding in triage.findings[: rows(None)])
-        print("[" + ",\n ".join(lines) + "]")
+        _print_rows(finding.as_data() for finding in triage.findings[: rows(None)])
     elif html == "-":
         _print_utf8(render.as_html(triage, rows(render.PAGE_ROWS)))
     elif markdown:
@@ -162,6 +172,14 @@ def _write(path: Path, page: str) -> None:
         path.write_text(page, encoding="utf-8")
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another file.") from None
+
+
+def _print_rows(rows: Iterable[object]) -> None:
+    """Print a JSON list with a row on each line, without holding it all."""
+    sys.stdout.write("[")
+    for number, row in enumerate(rows):
+        sys.stdout.write((",\n " if number else "") + json.dumps(row))
+    print("]", flush=True)
 
 
 def _print_utf8(document: str) -> None:

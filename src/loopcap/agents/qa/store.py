@@ -69,6 +69,13 @@ def load(database: Database, branch: str = "", default_branch: str = "") -> Hist
     return history
 
 
+def version(database: Database) -> tuple[object, ...]:
+    """Something that every import changes."""
+    files = sa.select(sa.func.count(), sa.func.max(test_files.c.run_id))
+    with database.read() as connection:
+        return tuple(connection.execute(files).one())
+
+
 def _identity(run: Run) -> tuple[str, str, str]:
     return run.key, run.env, run.branch
 
