@@ -4,15 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from loopcap.agents.docs.agent import docs_agent
     from loopcap.agents.docs.arithmetic import calc
     from loopcap.agents.docs.retriever import Retriever
     from loopcap.agents.qa.agent import qa_agent
 
-__all__ = ["Retriever", "calc", "qa_agent"]
+__all__ = ["Retriever", "calc", "docs_agent", "qa_agent"]
 
 _MODULES = {
     "Retriever": "docs.retriever",
     "calc": "docs.arithmetic",
+    "docs_agent": "docs.agent",
     "qa_agent": "qa.agent",
 }
 

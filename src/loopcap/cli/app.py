@@ -2,7 +2,7 @@
 
 import typer
 
-from loopcap.cli import graph, qa, runs, shop, threads, triage
+from loopcap.cli import docs, graph, qa, runs, shop, threads, triage
 
 app = typer.Typer(
     help="Tool-using agents whose runs always end and never act twice.",
@@ -14,6 +14,7 @@ app = typer.Typer(
 
 app.command(cls=triage.ReportsCommand)(qa.qa)
 for command in (
+    docs.docs,
     runs.run,
     runs.resume,
     runs.cancel,

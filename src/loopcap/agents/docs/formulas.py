@@ -4,11 +4,13 @@ A small model chooses the wrong formula more often than not, so code chooses whe
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from loopcap.agents.docs.arithmetic import calc
 from loopcap.agents.docs.asking import read_query
-from loopcap.agents.docs.figures import SPELLED, YEAR
+from loopcap.agents.docs.figures import SPELLED, YEAR, figures
+from loopcap.agents.docs.passages import Passage
 from loopcap.agents.docs.picking import Fact
 from loopcap.agents.docs.wording import (
     BETWEEN,
@@ -33,20 +35,75 @@ Find = Callable[[str], list[Fact]]
 
 MAX_CHARACTERS = 400
 _SURE = 0.7  # The score of a figure in prose that is safe to calculate with.
+_SURE_CELL = 0.85
+_WANTS_WORDS = re.compile(
+    r"(?i)^\W*(?:(?:in|for|to|by|from) )?(?:who|whose|why|where|which(?! year)|is|was|did|does"
+    r"|explain|describe|how (?:is|are|was|were|do|does)|what (?:does|do|did) .* (?:mean|include"
+    r"|represent|consist|comprise|relate|refer))\b|\b(?:reasons?|caused?|led to|components?)\b"
+)
 
 
 class Formula(NamedTuple):
-    """Queries for numbers, and arithmetic with a `{0}` for each. `max` and `min` name a year."""
+    """Queries for numbers, and arithmetic with a `{0}` for each, or else `max` or `min`."""
 
     queries: list[str]
     template: str
     unit: str = ""
 
+    def answer(self, values: list[str]) -> str | None:
+        """The answer, if it takes no arithmetic: one figure, or the period with the extreme."""
+        if choose := {"max": max, "min": min}.get(self.template):
+            return periods_in(self.queries[values.index(choose(values, key=calc))])[-1]
+        return values[0] if self.template == "{0}" else None
 
-def asks_for_arithmetic(question: str) -> bool:
-    patterns = [*QUOTIENTS, *DIFFERENCES, *INTERVALS, r"\b(?:times|multipl|twice|half|double)"]
-    text = question[:MAX_CHARACTERS]
-    return bool(OPERATIONS.search(text)) or any(re.search(p, text, re.I) for p in patterns)
+    def expression(self, values: list[str]) -> str:
+        plain = (value.removesuffix(f" {self.unit}") for value in values)
+        return self.template.format(*(f"({v})" if v.startswith("-") else v for v in plain))
+
+
+def formula_for(question: str, find: Find) -> Formula | None:
+    """How to answer with no model: by plain arithmetic, by a formula, or from one table cell."""
+    bare = re.sub(r"(?i)^(?:what(?: is|'s)|how much is|calculate|compute) |[?=. ]+$", "", question)
+    if re.fullmatch(r"[\d\W]*\d[\d\W]*", bare) and re.search(r".[-+*/^]", bare) and "{" not in bare:
+        return Formula([], bare.replace("}", "}}"))
+    if formula := read_formula(question, find):
+        scales = {find(query)[0].figure.scale for query in formula.queries}
+        keeps_scale = len(scales) == 1 and not formula.unit and "/ {" not in formula.template
+        return formula._replace(unit=scales.pop()) if keeps_scale else formula
+    if (
+        len(question) > MAX_CHARACTERS
+        or _WANTS_WORDS.search(question)
+        or len(periods_in(question)) > 1
+    ):
+        return None
+    facts = find(question)
+    if facts and facts[0].cell and facts[0].score >= _SURE_CELL:
+        return Formula([question], "{0}") if _is_plain(question, facts[0]) else None
+    return None
+
+
+def _is_plain(question: str, fact: Fact) -> bool:
+    """Whether a question asks for a cell itself, and for no arithmetic on it."""
+    headings = set(terms(fact.passage.text))
+    marks = {term for mark in OPERATIONS.finditer(question) for term in terms(mark[0])}
+    return marks <= headings and not any(_matches([*QUOTIENTS, *DIFFERENCES], question))
+
+
+def asks_for_arithmetic(question: str, pieces: Sequence[Passage]) -> bool:
+    """Whether a question that has no known formula still needs a calculation on these pieces."""
+    text, stated = question[:MAX_CHARACTERS], " ".join(piece.text for piece in pieces)
+    amounts = [figure for figure in figures(stated) if figure.kind != "year"]
+    if _WANTS_WORDS.search(text) or not amounts:
+        return False
+    asking, held = read_query(OPERATIONS.sub("", text)), set(terms(stated))
+    if sum(not asking.closeness(word, held) for word in asking.words) > len(asking.words) / 4:
+        return False
+    brought = {f.value for f in figures(text) if f.kind != "year"} - {f.value for f in amounts}
+    if brought - {"1"} and re.search(r"(?i)\bhow (?:many|much)\b|\bcost\b", text):
+        return True
+    in_tables = any(" | " in piece.text for piece in pieces)
+    marked = OPERATIONS.search(text) or any(_matches([*QUOTIENTS, *DIFFERENCES], text))
+    return bool(marked) and in_tables and len(amounts) > 1
 
 
 def read_formula(question: str, find: Find) -> Formula | None:

@@ -118,8 +118,10 @@ def _in_row(asking: Asking, passage: Passage, nearby: set[str]) -> Iterator[Fact
         }
         named = any(found[term] > 0.6 for term in asking.words | asking.names - {*asking.years})
         if _is_about(asking, found) and (named or passage.row == "Total"):
-            fact = Fact(figure, passage, 0, cell)
-            yield fact._replace(score=_share(asking, found) + 0.1 - _misfit(asking, fact, cell))
+            # A cell whose headings hold every word is surer than any sentence.
+            whole = all(found[term] >= 0.8 for term in asking.words | asking.names)
+            fact = Fact(figure, passage, _share(asking, found) + (0.2 if whole else 0.1), cell)
+            yield fact._replace(score=fact.score - _misfit(asking, fact, cell))
 
 
 def _cell_value(asking: Asking, cell: Cell) -> Figure | None:
@@ -246,13 +248,13 @@ def _fit(asking: Asking, sentence: str, figure: Figure, stated: list[Figure]) ->
         fit -= 0.3
     if _MOVED_BY.search(before):
         fit += 0.1 if asking.movement else -0.2
-    return fit + 0.5 * _is_respective(asking, sentence, figure, stated)
+    if "respectively" in sentence:
+        fit += 0.1 if _is_respective(asking, sentence, figure, stated) else -0.3
+    return fit
 
 
 def _is_respective(asking: Asking, sentence: str, figure: Figure, stated: list[Figure]) -> bool:
     """Whether a figure has the place in its list that the thing asked about has in another."""
-    if "respectively" not in sentence:
-        return False
     peers = [other for other in stated if other.kind == figure.kind]
     if asking.years and len(years := _years(sentence)) == len(peers):
         return years[peers.index(figure)] in asking.years

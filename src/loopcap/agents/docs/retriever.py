@@ -17,6 +17,7 @@ from loopcap.errors import UsageError
 from loopcap.paths import cache_dir
 from loopcap.text import storable
 
+SAMPLE = Path(__file__).resolve().parent / "sample"
 MAX_QUERY_TERMS = 64
 _CANDIDATES = 40
 _FILES_PER_COMMIT = 200
@@ -37,6 +38,7 @@ class Retriever:
     def __init__(self, *paths: str | os.PathLike[str], progress: Progress | None = None) -> None:
         self.skipped: dict[str, str] = {}
         self._roots = _name_roots(paths)
+        self.paths = [root for root, _ in self._roots]
         self._progress = progress or (lambda stage, done, total: None)
         key = hashlib.sha256(ascii(self._roots).encode()).hexdigest()[:24]
         self._index = Index(cache_dir() / "indexes" / f"{key}-{VERSION}.db" if paths else None)
