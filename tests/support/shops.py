@@ -2,11 +2,13 @@
 
 from datetime import UTC, datetime, timedelta
 
+from loopcap.agents.support.agent import support_agent
 from loopcap.agents.support.shop import importing
 from loopcap.agents.support.shop.desk import Desk
 from loopcap.agents.support.shop.exports import Reading
 from loopcap.agents.support.shop.rules import Rules
 from loopcap.agents.support.shop.sql import SqlBackend
+from loopcap.testing import ScriptedModel
 
 HEADINGS = "order_id,customer_id,status,placed_at,delivered_at,item,quantity,price"
 
@@ -32,3 +34,15 @@ def own_desk(database, **rules):
 
 def act(desk, kind, words, key="key", customer="ann"):
     return desk.carry_out(customer, desk.propose(kind, customer, words), key)
+
+
+class Chat:
+    """A customer's thread with an agent whose model follows a script."""
+
+    def __init__(self, db, *script, customer="c1", thread="t", model=None, **options):
+        self.model = model or ScriptedModel(*script)
+        self.agent = support_agent(model=self.model, db=db, **(options or {"sample": True}))
+        self.customer, self.thread = customer, thread
+
+    def say(self, text):
+        return self.agent.run(text, thread_id=self.thread, context={"customer_id": self.customer})

@@ -2,7 +2,7 @@
 
 import typer
 
-from loopcap.cli import docs, graph, qa, runs, shop, threads, triage
+from loopcap.cli import docs, graph, qa, runs, shop, support, threads, tickets, triage
 
 app = typer.Typer(
     help="Tool-using agents whose runs always end and never act twice.",
@@ -15,6 +15,7 @@ app = typer.Typer(
 app.command(cls=triage.ReportsCommand)(qa.qa)
 for command in (
     docs.docs,
+    support.support,
     runs.run,
     runs.resume,
     runs.cancel,
@@ -25,4 +26,5 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(shop.app, name="shop")
+app.add_typer(tickets.app, name="tickets")
 app.add_typer(triage.app, name="tests")

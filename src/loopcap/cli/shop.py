@@ -32,7 +32,7 @@ def import_files(
     db: Db = None,
     as_json: AsJson = False,
 ) -> None:
-    """Import orders and tracking events (CSV, XLSX, JSON) and policies (Markdown, text)."""
+    """Import orders and tracking events (CSV, XLSX, JSON) and policies (text, DOCX, PDF)."""
     from loopcap.agents.support.shop import importing
     from loopcap.agents.support.shop.exports import Reading
     from loopcap.store.database import Database
@@ -58,7 +58,7 @@ def import_files(
             f"cancellation: {brief(', '.join(kept), 200)}. If that file was wrong, add --reopen."
         )
     for path in report["skipped"]:
-        warn(f"Skipped {path}: not CSV, XLSX, JSON, Markdown or text.")
+        warn(f"Skipped {path}: it is neither an export nor a policy.")
 
 
 @app.command()

@@ -5,9 +5,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from loopcap.outcome import Ticket
+from loopcap.store import outbox
 from loopcap.store.database import Database
 from loopcap.store.records import RunRecord
-from loopcap.store.schema import tickets
+from loopcap.store.schema import threads, tickets
 
 
 def id_for(run_id: str) -> str:
@@ -16,13 +17,28 @@ def id_for(run_id: str) -> str:
 
 
 def file(db: Database, connection: sa.Connection, run: RunRecord, ticket: Ticket) -> None:
-    """Store a ticket in the transaction that ends its run."""
+    """Store a ticket in the transaction that ends its run, unless the run has joined one."""
     if connection.scalar(sa.select(tickets.c.id).where(tickets.c.id == ticket.id)):
-        return  # An earlier run filed it, and this one has joined it.
+        _announce(connection, "ticket.message", ticket, thread_id=run.thread_id, text=run.input)
+    else:
+        _insert(db, connection, run.thread_id, run.id, ticket)
+
+
+def file_alone(db: Database, run_id: str, ticket: Ticket) -> None:
+    """Store the ticket of a plain compiled graph, under a thread that holds nothing else."""
+    thread = {"id": run_id, "agent": "graph", "run_count": 0, "fence": 0}
+    with db.write() as connection:
+        connection.execute(threads.insert().values(updated_at=db.now), thread)
+        _insert(db, connection, run_id, run_id, ticket)
+
+
+def _insert(
+    db: Database, connection: sa.Connection, thread_id: str, run_id: str, ticket: Ticket
+) -> None:
     row: dict[str, Any] = {
-        "id": id_for(run.id),
-        "thread_id": run.thread_id,
-        "run_id": run.id,
+        "id": id_for(run_id),
+        "thread_id": thread_id,
+        "run_id": run_id,
         "status": "open",
         "created_at": db.now,
         "summary": ticket.summary,
@@ -31,3 +47,11 @@ def file(db: Database, connection: sa.Connection, run: RunRecord, ticket: Ticket
     if ticket.id != row["id"]:  # The user's own help desk gave it an id.
         row["details"]["reference"] = ticket.id
     connection.execute(tickets.insert().values(row))
+    _announce(connection, "ticket.created", ticket, thread_id=thread_id)
+
+
+def _announce(connection: sa.Connection, kind: str, ticket: Ticket, **more: str) -> None:
+    """The webhook is the shop's, so it hears only of real customers."""
+    fields = ticket.model_dump(mode="json")
+    if fields.get("customer_id") and not fields.get("sample"):
+        outbox.enqueue(connection, kind, fields | more)

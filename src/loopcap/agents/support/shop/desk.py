@@ -22,6 +22,11 @@ Kind = Literal["return", "cancellation"]
 class NeedsPerson(ToolError):
     """The records do not allow a safe decision."""
 
+    MARK = "A person must look at this."
+
+    def __str__(self) -> str:
+        return f"{self.MARK} {super().__str__()}"
+
 
 class Proposal(BaseModel):
     """Exactly what the customer is asked to confirm."""
@@ -31,13 +36,15 @@ class Proposal(BaseModel):
     items: tuple[Item, ...]
     currency: str
 
-    def question(self) -> str:
-        verb = "start a return from" if self.kind == "return" else "cancel"
-        return (
-            f"I can {verb} order {self.order_id}:\n{wording.priced(self.items, self.currency)}\n"
-            f"The refund would be {wording.money(total(self.items), self.currency)}. "
-            "Shall I go ahead? Please answer yes or no."
-        )
+
+def question(proposals: Sequence[Proposal]) -> str:
+    offers = [
+        f"I can {'start a return from' if p.kind == 'return' else 'cancel'} order {p.order_id}:\n"
+        f"{wording.priced(p.items, p.currency)}\n"
+        f"The refund would be {wording.money(total(p.items), p.currency)}."
+        for p in proposals
+    ]
+    return "\n".join([*offers, "Shall I go ahead? Please answer yes or no."])
 
 
 class Desk:
@@ -52,7 +59,8 @@ class Desk:
         orders = [ledger.overlay(order, history[order.id]) for order in self._own(customer_id)]
         return sorted(orders, key=lambda order: (order.placed_at, order.id), reverse=True)
 
-    def describe(self, order: Order) -> str:
+    def describe(self, customer_id: str, words: str, last_answer: str = "") -> str:
+        order = resolving.find_order(self.orders(customer_id), words, last_answer)
         amount = wording.money(total(order.items), order.currency)
         facts = [wording.status(order)]
         facts.append(f"It was placed on {wording.day(order.placed_at)} and came to {amount}.")
@@ -66,7 +74,11 @@ class Desk:
         facts += [wording.record(entry.action) for entry in history if entry.state == "done"]
         return " ".join(facts)
 
-    def track(self, order: Order) -> str:
+    def track(self, customer_id: str, words: str, last_answer: str = "") -> str:
+        orders = self.orders(customer_id)
+        has_shipped = any(order.status == "shipped" for order in orders)
+        awaited = ("shipped",) if has_shipped else ("pending", "processing")
+        order = resolving.find_order(orders, words, last_answer, lambda o: o.status in awaited)
         journeys = [
             wording.journey(parcel, self.backend.tracking(parcel)).strip()
             for parcel in order.parcels[: wording.MAX_LISTED]
@@ -75,10 +87,10 @@ class Desk:
             journeys = ["I have no tracking details for it."]
         return " ".join([wording.status(order), *journeys])
 
-    def propose(self, kind: Kind, customer_id: str, words: str, discussed: str = "") -> Proposal:
+    def propose(self, kind: Kind, customer_id: str, words: str, last_answer: str = "") -> Proposal:
         """Work out what the customer asks for, or raise a `ToolError` that tells them why not."""
         order = resolving.find_order(
-            self.orders(customer_id), words, lambda o: self._objection(kind, o) is None, discussed
+            self.orders(customer_id), words, last_answer, lambda o: not self._objection(kind, o)
         )
         self._check(kind, order, ledger.of_order(self.db, self.shop, order.id))
         items = resolving.find_items(order, words) if kind == "return" else _remaining(order)

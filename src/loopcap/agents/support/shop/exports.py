@@ -23,6 +23,7 @@ MAX_PRICE = 10**12
 MAX_ID_LENGTH = 200
 
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d+", re.IGNORECASE)
+_FLOATED = re.compile(r"^(\d+)\.0$")
 _TRACKING_ID = ["tracking number", "tracking no", "tracking code", "tracking"]
 ORDER_COLUMNS = {
     "order_id": ["order number", "order no", "order"],
@@ -63,9 +64,10 @@ class _Export:
         self, path: Path, columns: Mapping[str, list[str]], required: list[str], reading: Reading
     ) -> None:
         self.path, self.reading = path, reading
-        rows = list(read_records(path, columns, required, max_bytes=MAX_BYTES))
+        records = read_records(path, columns, required, max_bytes=MAX_BYTES)
+        rows = [(place, cells) for place, cells in records if not _is_total(cells)]
         self.places = [place for place, _ in rows]
-        self.cells = {name: [storable(row[i]) for _, row in rows] for i, name in enumerate(columns)}
+        self.cells = {name: [_tidy(row[i]) for _, row in rows] for i, name in enumerate(columns)}
 
     def where(self, row: int) -> str:
         return f"{self.path}, {self.places[row % len(self.places)]}"
@@ -84,7 +86,9 @@ class _Export:
             if _ROUNDED.fullmatch(value):
                 problem = f"is an id that a spreadsheet rounded. Export {column} as text."
                 raise bad_cell(self.where(row), value, problem)
-        return ["" if value.lower() in BLANKS else value for value in self.cells[column]]
+        # A column of whole numbers with a gap in it is often saved as floats.
+        whole = (_FLOATED.sub(r"\1", value) for value in self.cells[column])
+        return ["" if value.lower() in BLANKS else value for value in whole]
 
     def dates(self, *columns: str) -> list[datetime | None]:
         values = [value for column in columns for value in self.cells[column]]
@@ -98,6 +102,21 @@ class _Export:
 
     def missing(self, row: int, column: str) -> UsageError:
         return UsageError(f"{self.where(row)} has no {column}. Fill it in, or remove the row.")
+
+
+def _tidy(cell: str) -> str:
+    is_tidy = cell.isprintable() and "  " not in cell
+    return cell if is_tidy else storable(" ".join(cell.replace("\0", "").split()))
+
+
+def _is_total(cells: tuple[str, ...]) -> bool:
+    """A spreadsheet's last row, which has a label in place of the id and no status."""
+    return not cells[2] and cells[0].lower().rstrip(":") in (
+        "total",
+        "totals",
+        "grand total",
+        "sum",
+    )
 
 
 def read_events(path: Path, reading: Reading) -> Iterator[tuple[str, TrackingEvent]]:
@@ -163,7 +182,7 @@ def _items(export: _Export) -> Iterator[tuple[str, Decimal, int]]:
             raise bad_cell(export.where(row), export.cells["quantity"][row], problem)
         cents = round(price, 2)
         yield (
-            " ".join(name.split()),
+            name,
             cents if cents == price else round(price, 6),
             int(quantity or 1),
         )

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +21,10 @@ from loopcap.text import storable
 
 MAX_POLICY_BYTES = 4 * 1024**2
 _TABLES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", *JSON_SUFFIXES)
-_POLICIES = (".md", ".markdown", ".txt")
+_DOCUMENTS = (".docx", ".pdf")
+_POLICIES = (".md", ".markdown", ".txt", ".html", ".htm", *_DOCUMENTS)
 _FINAL = ("cancelled", "returned")
-_KINDS = "Give exports as CSV, XLSX or JSON, and policies as Markdown or text."
+_KINDS = "Give exports as CSV, XLSX or JSON, and policies as Markdown, text, HTML, DOCX or PDF."
 
 
 @dataclass
@@ -41,7 +43,7 @@ def read_files(paths: Iterable[Path], reading: Reading) -> Batch:
         suffix = path.suffix.lower()
         if suffix in _TABLES or (suffix == ".txt" and _is_export(path)):
             _read_export(path, reading, batch)
-        elif text := storable(read_text(path, max_bytes=MAX_POLICY_BYTES)).strip():
+        elif text := storable(_read_policy(path)).strip():
             batch.policies[name] = text
         else:
             raise UsageError(f"{path} is empty. Write the policy in it, or leave it out.")
@@ -105,6 +107,19 @@ def _files(paths: Iterable[Path], skipped: list[str]) -> Iterator[tuple[Path, st
             yield path, path.name
         else:
             raise UsageError(f"{path} is not a kind of file that can be imported. {_KINDS}")
+
+
+def _read_policy(path: Path) -> str:
+    if path.suffix.lower() not in _DOCUMENTS:
+        return read_text(path, max_bytes=MAX_POLICY_BYTES)
+    from loopcap.agents.docs.readers import read_file
+
+    sections = groupby(read_file(path, str(path)), key=lambda passage: passage.heading)
+    return "\n\n".join(
+        block
+        for heading, passages in sections
+        for block in (heading and f"# {heading}", *(passage.text for passage in passages))
+    )
 
 
 def _has(path: Path, *needed: str) -> bool:

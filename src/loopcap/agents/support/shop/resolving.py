@@ -23,6 +23,41 @@ _NEWEST = re.compile(r"\b(last(?! (week|month|year|night|\w+day))|latest|newest|
 _OLDEST = re.compile(r"\b(first order|oldest|earliest)\b")
 _WHOLE = re.compile(r"\b(all|everything|whole|entire|both|order|rest)\b")
 _BUT = re.compile(r"\b(?:except|but not|not the|keep|keeping|apart from|other than|all but)\b")
+_REFERS_BACK = re.compile(r"\b(it|that|this|them|those|these|they)\b")
+_NAMES_A_THING = re.compile(
+    r"\b(cancel|return|track|where('s| is| are)) (my|the) (?!package|parcel|deliver|shipment|item|"
+    r"product|purchase|stuff|thing|goods|box|last|latest|most|recent|one|whole|entire|rest|track)"
+)
+_PLACES = {"first": 0, "1st": 0, "top": 0, "second": 1, "2nd": 1, "third": 2, "3rd": 2}
+_SELECTING = frozenset(
+    [
+        "about",
+        "actually",
+        "also",
+        "both",
+        "but",
+        "everything",
+        "except",
+        "how",
+        "instead",
+        "just",
+        "latest",
+        "mean",
+        "meant",
+        "newest",
+        "no",
+        "number",
+        "oldest",
+        "only",
+        "please",
+        "recent",
+        "most",
+        "that",
+        "them",
+        "what",
+        "yes",
+    ]
+)
 _COUNTS = {
     word: n
     for n, word in enumerate(["one", "two", "three", "four", "five", "six", "seven", "eight"], 1)
@@ -80,23 +115,27 @@ class Unclear(ToolError):
 def find_order(
     orders: Sequence[Order],
     words: str,
+    last_answer: str = "",
     suits: Callable[[Order], bool] = lambda _: True,
-    discussed: str = "",
 ) -> Order:
     """Pick from one customer's orders, newest first. `suits` only ever breaks a tie."""
     text = _plain(words)
     if not (found := named_orders(orders, text)):
-        if stranger := _unknown_number(orders, text):
+        if stranger := unknown_number(orders, text):
             raise ToolError(f"I can't find order {stranger.upper()} on your account.")
-        found = holding(orders, text) or list(orders)
-    if not found:
+        found = holding(orders, text)
+    if not orders:
         raise ToolError(NO_ORDERS)
+    if not found and _NAMES_A_THING.search(text) and not re.search(r"\border\b", text):
+        raise Unclear(f"I can't find that in your orders. {WHICH_ORDER}\n{wording.listing(orders)}")
+    discussed = named_orders(orders, last_answer) if found or _REFERS_BACK.search(text) else []
+    found = found or list(orders)
     if _NEWEST.search(text):
         return found[0]
     if _OLDEST.search(text):
         return found[-1]
     found = [o for o in found if re.search(rf"\b{o.status} (order|one)", text)] or found
-    found = [order for order in found if order.id == discussed] or found
+    found = [order for order in found if [order] == discussed] or found
     found = [order for order in found if suits(order)] or found
     if len(found) > 1:
         raise Unclear(f"{WHICH_ORDER}\n{wording.listing(found)}")
@@ -107,8 +146,8 @@ def find_items(order: Order, words: str) -> list[Item]:
     """The units to return. With none named, that is the only item or the whole order."""
     text = _plain(words)
     wanted, *unwanted = _BUT.split(text, maxsplit=1)
-    named = _named_items(order, wanted)
-    spared = [item for item in _named_items(order, "".join(unwanted)) if item not in named]
+    named = named_items(order, wanted)
+    spared = [item for item in named_items(order, "".join(unwanted)) if item not in named]
     kept = [item for item in order.items if item.kept]
     if not named:
         if len(kept) > 1 and not (spared or _WHOLE.search(text) or named_orders([order], text)):
@@ -121,6 +160,22 @@ def find_items(order: Order, words: str) -> list[Item]:
     if _rivals(left, wanted) and not re.search(r"\b(all|both)\b", text):
         raise _which_items(order, left)
     return [_units(item, _count(order, item, wanted)) for item in left]
+
+
+def selection(orders: Sequence[Order], message: str, last_answer: str) -> str | None:
+    """Words for a tool, if the message does nothing but point at an order or an item."""
+    text = _plain(message)
+    said = [word for word in _TOKEN.findall(text) if word not in _SELECTING]
+    if not text or len(said) > 8 or {"cancel", "return", "track", "tracking", "status"} & set(said):
+        return None
+    rest = _terms(" ".join(said))
+    if len(rest) == 1 and rest[0] in _PLACES:
+        listed = re.findall(r"^- (.+?)(?:: | at )", last_answer, re.MULTILINE)
+        return next(iter(listed[_PLACES[rest[0]] :]), None)
+    known = {word for order in orders for item in order.items for word in _shared(item, rest)}
+    known |= {*_COUNTS, *(term for order in orders for term in _terms(order.status))}
+    points = rest or _WHOLE.search(text) or _NEWEST.search(text) or _OLDEST.search(text)
+    return message if points and all(w in known or re.search(r"\d", w) for w in rest) else None
 
 
 def named_orders(orders: Sequence[Order], words: str) -> list[Order]:
@@ -156,7 +211,7 @@ def _key(order_id: str) -> str:
     return re.sub(r"[\W_]+", "", _plain(order_id))
 
 
-def _unknown_number(orders: Sequence[Order], text: str) -> str | None:
+def unknown_number(orders: Sequence[Order], text: str) -> str | None:
     in_names = {term for order in orders for item in order.items for term in _terms(item.name)}
     for found in _ID.finditer(text):
         token, before = found[0], text[: found.start()]
@@ -185,7 +240,7 @@ def _shared(item: Item, said: list[str]) -> set[str]:
     return shared
 
 
-def _named_items(order: Order, text: str) -> list[Item]:
+def named_items(order: Order, text: str) -> list[Item]:
     """The items named, less those whose words are all part of a better match."""
     said = _terms(text)
     matches = [(item, shared) for item in order.items if (shared := _shared(item, said))]

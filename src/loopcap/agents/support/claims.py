@@ -1,0 +1,85 @@
+"""Catching a reply that says something was done when no record shows it."""
+
+import re
+from collections.abc import Sequence
+
+from loopcap.agents.support.shop import resolving
+from loopcap.agents.support.shop.orders import Order
+
+_DONE = (
+    r"(started|initiated|processed|created|submitted|approved|accepted|arranged|opened|filed|"
+    r"set up|booked|scheduled|issued|placed|logged|raised|confirmed|completed?|done|successful|"
+    r"authori[sz]ed|registered|requested|underway|in progress|on (its|the) way|all set|"
+    r"(gone|went|put) through|sent|emailed|applied|added|generated|taken care of|handled)"
+)
+_I_WILL = r"\b(i|we)('ll| will|'m| am|'re| are)( going to| now| go ahead and)*|\blet me"
+
+
+def _about(noun: str) -> str:
+    return rf"\b({noun})\b.{{0,80}}\b{_DONE}\b|\b{_DONE}\b.{{0,40}}\b({noun})\b"
+
+
+_CLAIMS = {
+    "cancellation": re.compile(
+        rf"\bcancell?ed\b|\bvoided\b|\bcalled off\b|{_about('cancell?ation')}|({_I_WILL}) cancel"
+    ),
+    "return": re.compile(
+        rf"\breturned\b|{_about('return|rma')}|({_I_WILL}) (start|process|initiat)\w* .{{0,12}}return"
+    ),
+    # Nothing that this agent does leaves a record of these, or leaves the model to say so.
+    "other": re.compile(
+        r"\b(refunded|reimbursed|credited|escalated|replaced|exchanged|reshipped)\b|"
+        + _about(
+            "refund|money|credit|replacement|exchange|label|ticket|case|discount|voucher|coupon"
+        )
+        + r"|\b(i|we)('ve| have)?( just| now| already| successfully)* "
+        r"(changed|updated|forwarded|transferred|passed|notified|contacted|sent|emailed|removed|stopped)\b|"
+        r"\b(address|payment|order)\b.{0,30}\b(been|was|is now) (changed|updated)\b|"
+        rf"({_I_WILL}) (refund|escalat|transfer|connect|forward)"
+    ),
+}
+_HEDGED = re.compile(
+    r"\b(not|never|cannot|unable|nothing|can|could|may|might|must|would|should|if|once|when|"
+    r"after|before|until|whether|unless|to be)\b|n't\b|^no \w+ (has|have|was|were|is)\b"
+)
+_SENTENCE = re.compile(r"(?<=[.!?])\s+|\n+")
+_CLAUSE = re.compile(r"[,;:\u2014\u2013]|\b(?:and|but|so|because|as|since)\b")
+
+
+def is_unbacked(reply: str, orders: Sequence[Order], results: str) -> bool:
+    """Whether the reply claims an action that neither the orders nor this run's `results` show."""
+    shown = _plain(results)
+    for sentence in _SENTENCE.split(reply):
+        if (plain := _plain(sentence)).strip('"') in shown:
+            continue
+        clauses = _CLAUSE.split(plain)
+        for clause in clauses[:-1] if plain.endswith("?") else clauses:
+            for kind, pattern in _CLAIMS.items():
+                claim = pattern.search(clause)
+                is_firm = claim and not _HEDGED.search(clause[: claim.end()])
+                if is_firm and not _on_record(kind, plain, orders, results):
+                    return True
+    return False
+
+
+def _on_record(kind: str, sentence: str, orders: Sequence[Order], results: str) -> bool:
+    if kind == "other" or resolving.unknown_number(orders, sentence):
+        return False
+    meant = (
+        resolving.named_orders(orders, sentence)
+        or resolving.holding(orders, sentence)
+        or resolving.named_orders(orders, results)
+    )
+    if kind == "cancellation":
+        return bool(meant) and all(order.status == "cancelled" for order in meant)
+    return bool(meant) and all(_has_return(order, sentence) for order in meant)
+
+
+def _has_return(order: Order, sentence: str) -> bool:
+    named = resolving.named_items(order, sentence)
+    returned = [item.returned > 0 for item in named or order.items]
+    return order.status == "returned" or (all(returned) if named else any(returned))
+
+
+def _plain(text: str) -> str:
+    return " ".join(re.sub(r"[*_`]", "", text.casefold().replace("\u2019", "'")).split())

@@ -1,0 +1,56 @@
+"""`loopcap support`."""
+
+from typing import Annotated
+
+import typer
+
+from loopcap.cli.options import Sample
+from loopcap.cli.output import warn
+from loopcap.cli.settings import Message, Settings, with_settings
+from loopcap.errors import UsageError
+from loopcap.text import count
+
+
+@with_settings
+def support(
+    settings: Settings,
+    customer: Annotated[str, typer.Option(metavar="ID", help="Who is writing. Sample: c1.")],
+    message: Message = None,
+    sample: Sample = False,
+    backend: Annotated[
+        str | None, typer.Option(metavar="FILE.py:NAME", help="Your own order system.")
+    ] = None,
+    return_days: Annotated[int, typer.Option(help="The return window, from delivery.")] = 30,
+    returnable: Annotated[
+        str, typer.Option(metavar="STATUS,...", help="Which orders can be returned.")
+    ] = "delivered",
+    cancellable: Annotated[
+        str, typer.Option(metavar="STATUS,...", help="Which orders can be cancelled.")
+    ] = "pending",
+) -> None:
+    """Answer a shop's customer: orders, tracking, returns, policies, or a person."""
+    from loopcap.agents.support import webhook
+    from loopcap.agents.support.agent import support_agent
+    from loopcap.agents.support.shop.sql import has_orders
+    from loopcap.cli.talk import talk
+    from loopcap.store.database import Database
+
+    db = Database.open(settings.db)
+    if not (sample or backend or has_orders(db)):
+        raise UsageError(
+            "There are no orders yet. Run `loopcap shop import FILE`, or add --backend or --sample."
+        )
+    agent = support_agent(
+        sample=sample,
+        backend=backend,
+        return_days=return_days,
+        returnable=returnable.lower().replace(",", " ").split(),
+        cancellable=cancellable.lower().replace(",", " ").split(),
+        db=settings.db,
+    )
+    webhook.settings()
+    try:
+        talk(agent, message, settings, context={"customer_id": customer})
+    finally:
+        if left := webhook.flush(db):
+            warn(f"The webhook has not taken {count(left, 'event')}. See `loopcap shop deliver`.")
