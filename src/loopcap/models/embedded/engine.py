@@ -114,7 +114,7 @@ class Session:
         self._prompt_sizes[slot] = size
         system = [turn for turn in turns[:1] if turn["role"] == "system"]
         other = self._render([*system, {"role": "user", "content": "\u00a7"}], extra)
-        self._recall(slot, os.path.commonprefix([prompt, other]))
+        self._recall(slot, os.path.commonprefix([prompt, other]))  # noqa: RUF071 - not paths
         return prompt
 
     def fill(

@@ -1,0 +1,51 @@
+import os
+
+import pytest
+
+from loopcap.models.embedded import EmbeddedModel, engine, states
+
+FIXED = "You answer questions about the ferry timetable, and nothing else. " * 4
+
+
+@pytest.fixture
+def ask(tiny_weights, tmp_path, monkeypatch):
+    """Ask as a new command would, with an empty memory, and return the tokens that it read."""
+    monkeypatch.setenv("LOOPCAP_CACHE", str(tmp_path))
+    monkeypatch.setenv("LOOPCAP_CONTEXT", "256")
+    monkeypatch.setenv("LOOPCAP_THREADS", "1")
+
+    def ask(system, question="When?"):
+        monkeypatch.setattr(engine, "_engines", {})
+        messages = [("system", system), ("user", question)]
+        usage = EmbeddedModel(str(tiny_weights)).invoke(messages, max_tokens=1).usage_metadata
+        engine.open_engine(tiny_weights).server.close()
+        return usage["input_tokens"] - usage["input_token_details"]["cache_read"]
+
+    return ask
+
+
+def test_a_prefix_is_read_once_unless_its_file_is_damaged(ask, tmp_path):
+    assert ask(FIXED) > 50
+    assert ask(FIXED, "Where?") < 10
+    [file] = (tmp_path / "prompts").iterdir()
+    data = bytearray(file.read_bytes())
+    data[-100] ^= 0xFF
+    file.write_bytes(data)
+    assert ask(FIXED) > 50
+
+
+def test_the_folder_is_bounded(ask, tmp_path, monkeypatch):
+    monkeypatch.setattr(states, "MAX_BYTES", 3_000_000)
+    (tmp_path / "prompts").mkdir()
+    old = [tmp_path / "prompts" / name for name in ("old.0.state", "killed.partial")]
+    for path in old:
+        path.write_bytes(bytes(2_900_000))
+        os.utime(path, (0, 0))
+    ask(FIXED)
+    [kept] = (tmp_path / "prompts").iterdir()
+    assert kept not in old
+
+
+def test_a_cache_that_cannot_be_written_is_only_slower(ask, tmp_path):
+    (tmp_path / "prompts").write_text("in the way")
+    assert ask(FIXED) > 50
