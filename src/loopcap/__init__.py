@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from loopcap.errors import LoopcapError, ToolError
     from loopcap.models.naming import load_model
     from loopcap.outcome import Outcome
+    from loopcap.planner import Planner
     from loopcap.tools.base import ToolContext
     from loopcap.tools.declare import tool
 else:
@@ -18,6 +19,7 @@ else:
         "Budget": "budget",
         "LoopcapError": "errors",
         "Outcome": "outcome",
+        "Planner": "planner",
         "ToolContext": "tools.base",
         "ToolError": "errors",
         "load_model": "models.naming",
@@ -38,6 +40,7 @@ __all__ = [
     "Budget",
     "LoopcapError",
     "Outcome",
+    "Planner",
     "ToolContext",
     "ToolError",
     "load_model",

@@ -205,15 +205,17 @@ AnyAgent = TypeVar("AnyAgent", bound=Agent)
 def specialised(
     agent: AnyAgent,
     name: str,
-    options: dict[str, Any],
+    options: dict[str, Any] | None,
     *,
     loop: Callable[..., Loop] = Loop,
     program: Callable[..., Program] = Program,
 ) -> AnyAgent:
-    """Make a ready agent of a plain one. `options` are the JSON arguments that build it again."""
+    """Give a plain agent another loop or graph. A ready agent also gives its `options`: the JSON
+    arguments with which another process builds it again."""
     plain = agent._program
     parts = {field.name: getattr(plain.loop, field.name) for field in fields(Loop)}
-    agent._program = program(loop(**parts), name, plain.escalate, source=name, options=options)
+    source = None if options is None else name
+    agent._program = program(loop(**parts), name, plain.escalate, source, options or {})
     return agent
 
 

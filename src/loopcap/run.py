@@ -136,6 +136,10 @@ class Run:
             )
 
 
+def current_run() -> Run | None:
+    return _current.get()
+
+
 @contextmanager
 def running(run: Run | None) -> Iterator[None]:
     """Make `run` the one that nodes belong to. A tool runs with None, so it can nest an agent."""

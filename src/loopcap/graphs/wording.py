@@ -36,7 +36,11 @@ def stopped(run: Run) -> Ending:
         parts.insert(0, f"{draft} [cut short]")
     ran = [f"{_named(call)}: {brief(call.result, 300)}" for call in calls if call.ran]
     left = [_named(call) for call in calls if call.state == "closed" and _is_for_later(call)]
-    left += [step.text for step in run.progress.plan or [] if step.status == "todo"]
+    for step in run.progress.plan or []:
+        if step.result is None:
+            left.append(brief(step.text, 160))
+        elif step.tool is None:
+            ran.append(f"{brief(step.text, 160)}: {brief(step.result, 300)}")
     parts += [_listed("So far", ran), _listed("Not done", left)]
     if any(call.state == "unknown" for call in calls):
         parts.append("A person must say whether the cut-off action happened before I go on.")

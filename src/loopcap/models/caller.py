@@ -92,8 +92,8 @@ class Caller:
 
     async def ask(self, run: Run, prompt: Prompt) -> AIMessage:
         """Spend one cycle on a reply, or raise StopRunError."""
-        if run.usage.cycles >= run.budget.cycles:
-            raise StopRunError("cycles")
+        if run.progress.stop or run.usage.cycles >= run.budget.cycles:
+            raise StopRunError(run.progress.stop or "cycles", run.progress.detail)
         run.stop_if_draining()
         try:
             if isinstance(self.model, NativeModel):

@@ -34,11 +34,8 @@ def admit(
 def problem_with(call: Call, tools: Mapping[str, Tool]) -> str | None:
     if call.tool not in tools:
         return f"Error: there is no tool {call.tool}. The tools are: {', '.join(tools) or 'none'}."
-    try:
-        tools[call.tool].check(call.args)
-    except Exception as error:  # A validator of the user's may raise anything.
-        return f"Error: wrong arguments for {call.tool}. {error}"
-    return None
+    problem = tools[call.tool].problem(call.args)
+    return problem and f"Error: wrong arguments for {call.tool}. {problem}"
 
 
 def finish(run: Run, call: Call) -> None:

@@ -3,7 +3,7 @@
 import inspect
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -58,19 +58,34 @@ class Tool(BaseTool):
 
     def check(self, args: dict[str, Any]) -> dict[str, Any]:
         """Return the arguments as the function takes them. Raise ValueError if they are wrong."""
-        if self.arguments is None:
-            problems = [(e.absolute_path, e.message) for e in self._validator.iter_errors(args)]
-        else:
-            try:
-                parsed = self.arguments.model_validate(args)
+        if self.arguments is not None:
+            with suppress(ValidationError):
                 fields = self.arguments.model_fields
+                parsed = self.arguments.model_validate(args)
                 return {fields[name].alias or name: value for name, value in parsed}
-            except ValidationError as error:
-                problems = [(problem["loc"], problem["msg"]) for problem in error.errors()]
-        if not problems:
-            return args
-        said = (f"{'.'.join(map(str, at)) or 'arguments'}: {what}" for at, what in problems[:5])
-        raise ValueError(brief("; ".join(said), 600))
+        if problem := self.problem(args):
+            raise ValueError(problem)
+        return args
+
+    def problem(self, args: dict[str, Any], unknown_yet: Collection[str] = ()) -> str | None:
+        """What is wrong with the arguments, leaving aside the values of those named."""
+        found: list[tuple[Sequence[Any], str]] = []
+        try:
+            if self.arguments is None:
+                found = [(e.absolute_path, e.message) for e in self._validator.iter_errors(args)]
+            else:
+                self.arguments.model_validate(args)
+        except ValidationError as error:
+            found = [(each["loc"], each["msg"]) for each in error.errors()]
+        except Exception as error:  # A validator or a schema of the user's may raise anything.
+            found = [((), str(error))]
+        excused = self.offer["function"]["parameters"].get("properties", {}).keys() & unknown_yet
+        said = [
+            f"{'.'.join(map(str, path)) or 'arguments'}: {what}"
+            for path, what in found
+            if not (path and path[0] in excused)
+        ]
+        return brief("; ".join(said[:5]), 600) or None
 
     def identity(self, args: dict[str, Any]) -> str:
         """Equal for two sets of arguments that mean the same, such as 5, 5.0 and "5"."""

@@ -1,0 +1,63 @@
+"""The planner: an agent that plans first, then carries out and verifies each step."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any, Unpack
+
+from langchain_core.tools import BaseTool
+from langgraph.graph import StateGraph
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import Checkpointer
+from pydantic import BaseModel
+
+from loopcap.agent import Agent, AgentOptions, specialised
+from loopcap.budget import Budget
+from loopcap.errors import UsageError
+from loopcap.graphs.plan import plan_graph
+from loopcap.graphs.planning import Planning
+from loopcap.models.examples import Example
+from loopcap.program import Escalate, Program
+
+
+class PlanProgram(Program):
+    loop: Planning
+
+    def graph(self) -> StateGraph[Any]:
+        return plan_graph(self.loop)
+
+
+class Planner(Agent):
+    """Takes what `Agent` takes. With `review`, each plan waits for approval before it runs."""
+
+    _default_budget = Budget(cycles=40, tool_calls=128, tokens=400_000, seconds=600)
+    _program: PlanProgram
+
+    def __init__(
+        self,
+        tools: Iterable[Callable[..., Any] | BaseTool] = (),
+        *,
+        instructions: str = "",
+        output_type: type[BaseModel] | None = None,
+        examples: Iterable[Example | Mapping[str, Any]] = (),
+        escalate: Escalate | None = None,
+        review: bool = False,
+        **options: Unpack[AgentOptions],
+    ) -> None:
+        super().__init__(
+            tools,
+            instructions=instructions,
+            output_type=output_type,
+            examples=examples,
+            escalate=escalate,
+            **options,
+        )
+        specialised(
+            self, "planner", None, loop=partial(Planning, review=review), program=PlanProgram
+        )
+
+    def compile(self, checkpointer: Checkpointer = None) -> CompiledStateGraph[Any]:
+        if self._program.loop.review:
+            raise UsageError(
+                "A compiled graph cannot hold a plan for review. Use run() and resume()."
+            )
+        return super().compile(checkpointer)
