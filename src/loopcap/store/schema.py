@@ -3,6 +3,8 @@
 import sqlalchemy as sa
 
 metadata = sa.MetaData()
+# A query must repeat this word for word to use the partial index on it.
+HAS_WORK = sa.text("(status IN ('queued', 'running') OR (is_open AND cancel_asked))")
 
 
 def _belongs_to(table: str, *, primary_key: bool = False) -> sa.Column[str]:
@@ -44,6 +46,7 @@ runs = sa.Table(
     sa.Column("ending", sa.JSON, nullable=False),
     sa.UniqueConstraint("thread_id", "number"),
     sa.Index("ix_runs_open", "is_open", "thread_id", "number"),
+    sa.Index("ix_runs_work", "created_at", sqlite_where=HAS_WORK, postgresql_where=HAS_WORK),
 )
 
 messages = sa.Table(

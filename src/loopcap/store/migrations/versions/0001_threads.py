@@ -19,6 +19,7 @@ def _child_of(table: str) -> sa.ForeignKeyConstraint:
 
 def upgrade() -> None:
     text, number, json = sa.Text, sa.Integer, sa.JSON
+    has_work = sa.text("(status IN ('queued', 'running') OR (is_open AND cancel_asked))")
     op.create_table(
         "threads",
         *_required(id=text, agent=text, run_count=number, updated_at=sa.Double, fence=number),
@@ -39,6 +40,7 @@ def upgrade() -> None:
         _child_of("thread"),
         sa.UniqueConstraint("thread_id", "number"),
         sa.Index("ix_runs_open", "is_open", "thread_id", "number"),
+        sa.Index("ix_runs_work", "created_at", sqlite_where=has_work, postgresql_where=has_work),
     )
     op.create_table(
         "messages",
