@@ -1,14 +1,11 @@
 """Opening SQLite or Postgres, and the two kinds of transaction."""
 
 import os
-import sqlite3
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 from pydantic_core import from_json, to_json
@@ -16,8 +13,11 @@ from pydantic_core import from_json, to_json
 from loopcap.errors import StoreError, UsageError
 from loopcap.paths import data_dir
 from loopcap.store import migrations
+from loopcap.store.sqlite import Sqlite
 
-BUSY_SECONDS = 60
+if TYPE_CHECKING:
+    from loopcap.store.postgres import Postgres
+
 _opened: dict[tuple[int, sa.URL], "Database"] = {}
 _opening = threading.Lock()
 
@@ -31,6 +31,11 @@ _CURES = {
     "not a database": "It is damaged or not a database. Restore a backup, or choose another --db.",
     "malformed": "It is damaged. Restore a backup, or choose another with --db.",
     "locked": "Another program holds it. Close that program and try again.",
+    "permission denied": "Connect as the database's owner, or grant the role its schema.",
+    "password": "Check the user and the password, in the URL or in PGPASSWORD.",
+    "fatal:  database": "Create it with createdb, or correct --db.",
+    "too many clients": "Raise max_connections, or put a pooler in front.",
+    "index row": "Use a shorter name or key.",
     "already exists": "It holds another program's tables. Choose an empty database with --db.",
 }
 
@@ -41,14 +46,16 @@ class Database:
     def __init__(self, url: sa.URL) -> None:
         self.is_sqlite = url.get_backend_name() == "sqlite"
         self.name = str(url.database) if self.is_sqlite else str(url.set(query={}))
-        self.engine = _sqlite_engine(url) if self.is_sqlite else _postgres_engine(url)
+        self._backend = Sqlite(url, **_ENGINE_OPTIONS) if self.is_sqlite else _postgres(url)
+        self.engine = self._backend.engine
         # Threads queue here, because SQLite's own busy handler polls and is not fair.
         self._writer = threading.RLock() if self.is_sqlite else nullcontext()
         with self.read() as connection:
             current = migrations.is_current(connection, self.name)
         if not current:
-            with self.write() as connection:
-                migrations.upgrade(connection)
+            with self.write(bulk=True) as connection:
+                if not migrations.is_current(connection, self.name):  # Another may have been first.
+                    migrations.upgrade(connection)
 
     @classmethod
     def open(cls, where: "str | os.PathLike[str] | Database | None" = None) -> "Database":
@@ -63,22 +70,33 @@ class Database:
                 _opened[key] = cls(url)
             return _opened[key]
 
+    @staticmethod
+    def close_all() -> None:
+        """Close this process's idle connections, and forget what it has opened."""
+        with _opening:
+            while _opened:
+                (process, _), db = _opened.popitem()
+                db.engine.dispose(close=process == os.getpid())
+
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
         """A transaction that sees one moment and blocks nobody."""
-        with self._explained(), self.engine.connect() as connection:
-            connection.exec_driver_sql(
-                "BEGIN" if self.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
-            )
+        with self._explained(), self._backend.begin("read") as connection:
             yield connection
+            if not self.is_sqlite:
+                connection.commit()  # After a rollback, psycopg would prepare everything again.
 
     @contextmanager
-    def write(self) -> Iterator[sa.Connection]:
-        """A transaction that is on disk when the block ends. Postgres locks rows, not the file."""
-        with self._explained(), self._writer, self.engine.begin() as connection:
-            if self.is_sqlite:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+    def write(self, *, bulk: bool = False) -> Iterator[sa.Connection]:
+        """A transaction that is on disk when the block ends. Postgres locks rows, not the file.
+
+        There, one that pauses for seconds is ended, unless it is `bulk`: an import or a
+        migration, which run one at a time.
+        """
+        kind = "bulk" if bulk else "write"
+        with self._explained(), self._writer, self._backend.begin(kind) as connection:
             yield connection
+            connection.commit()
 
     @property
     def now(self) -> sa.ColumnElement[float]:
@@ -106,12 +124,11 @@ class Database:
 
 _SQLITE_NOW = "((julianday('now') - 2440587.5) * 86400.0)"
 _POSTGRES_NOW = "extract(epoch from clock_timestamp())::float8"
-_create_engine = partial(
-    sa.create_engine,
-    json_serializer=lambda value: to_json(value, inf_nan_mode="null").decode(),
-    json_deserializer=from_json,
-    hide_parameters=True,
-)
+_ENGINE_OPTIONS: dict[str, Any] = {
+    "json_serializer": lambda value: to_json(value, inf_nan_mode="null").decode(),
+    "json_deserializer": from_json,
+    "hide_parameters": True,
+}
 
 
 def _to_url(where: str) -> sa.URL:
@@ -130,39 +147,9 @@ def _to_url(where: str) -> sa.URL:
     return sa.URL.create("sqlite", database=str(Path(where).expanduser().resolve()))
 
 
-def _sqlite_engine(url: sa.URL) -> sa.Engine:
-    path = Path(str(url.database))
+def _postgres(url: sa.URL) -> "Postgres":
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise StoreError(f"Cannot create {path}: {error.strerror}. Choose another --db.") from error
-    options = {"timeout": BUSY_SECONDS, "isolation_level": None, "check_same_thread": False}
-    engine = _create_engine(url, connect_args=options, max_overflow=-1)
-    sa.event.listen(engine, "connect", _configure_sqlite)
-    return engine
-
-
-def _configure_sqlite(connection: sqlite3.Connection, _: Any) -> None:
-    give_up = time.monotonic() + BUSY_SECONDS
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode = WAL")
-            break
-        except sqlite3.OperationalError as error:
-            # The switch to WAL ignores the busy timeout when two processes make it at once.
-            if "locked" not in str(error) or time.monotonic() > give_up:
-                raise
-            time.sleep(0.02)
-    # With less than FULL, a power cut could forget an action's intent.
-    connection.execute("PRAGMA synchronous = FULL")
-    connection.execute("PRAGMA foreign_keys = ON")
-
-
-def _postgres_engine(url: sa.URL) -> sa.Engine:
-    # A process frozen inside a transaction must not keep its row locks past its lease.
-    options = {"connect_timeout": 10, "options": "-c idle_in_transaction_session_timeout=8000"}
-    unset = {name: value for name, value in options.items() if name not in url.query}
-    try:
-        return _create_engine(url, connect_args=unset, pool_pre_ping=True, pool_size=8)
+        from loopcap.store.postgres import Postgres
     except ImportError as error:
         raise UsageError("Postgres needs loopcap's `postgres` extra. Install it.") from error
+    return Postgres(url, **_ENGINE_OPTIONS)

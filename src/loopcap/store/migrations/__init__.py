@@ -8,7 +8,6 @@ from loopcap.errors import StoreError
 
 VERSION_TABLE = "loopcap_version"
 _FOLDER = Path(__file__).parent
-_POSTGRES_LOCK = 0x6C6F6F70
 
 
 def revisions() -> list[str]:
@@ -30,13 +29,10 @@ def is_current(connection: sa.Connection, name: str) -> bool:
 
 
 def upgrade(connection: sa.Connection, revision: str = "head") -> None:
-    """Migrate inside the caller's write transaction, one process at a time."""
+    """Migrate inside the caller's bulk transaction, which keeps other processes waiting."""
     from alembic import command
     from alembic.config import Config
 
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
-    if connection.dialect.name == "postgresql":
-        connection.execute(sa.text("SET LOCAL idle_in_transaction_session_timeout = 0"))
-        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_POSTGRES_LOCK)))
     command.upgrade(config, revision)
