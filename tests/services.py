@@ -151,7 +151,13 @@ class Temporal(Service):
 
 
 def pytest_addoption(parser):
-    parser.addoption("--postgres", action="store_true", help="put the `db` fixture on Postgres")
+    parser.addoption("--postgres", action="store_true", help="run the tests of `db` on Postgres")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("postgres"):
+        config.hook.pytest_deselected(items=[i for i in items if "db" not in i.fixturenames])
+        items[:] = [item for item in items if "db" in item.fixturenames]
 
 
 def _lend(kind):
