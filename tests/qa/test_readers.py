@@ -158,6 +158,21 @@ def test_control_characters_that_xml_forbids_are_tolerated():
     assert message(suite(case("a", body))) == "red and bold\ufffd"
 
 
+def test_a_reference_across_two_reads_is_still_tolerated():
+    start = '<testsuite><testcase name="a"><failure>'
+    padding = " " * (256 * 1024 - len(start) - 2)
+    assert message(f"{start}{padding}&#27;[1mx</failure></testcase></testsuite>") == "x"
+
+
+def test_half_an_emoji_in_json_is_tolerated():
+    test = {"name": "a", "status": "failed", "message": "\U0001f600 \\ud800 \udc00 \ud83d"}
+    assert message(json.dumps({"results": {"tests": [test]}})) == "\U0001f600 \\ud800 \ufffd \ufffd"
+
+
+def test_a_date_from_a_tool_with_no_clock_is_no_date():
+    assert read("test,status,date\na,ok,0001-01-01T00:00+05:00\n")[0].time is None
+
+
 def test_a_go_timeout_fails_the_running_test_and_a_benchmark_passes():
     assert marks(go("run TestA", "fail")) == {"p/q > TestA": "f"}
     assert marks("# compiling\n" + go("run BenchmarkA", "pass")) == {"p/q > BenchmarkA": "p"}
@@ -201,7 +216,8 @@ def test_a_damaged_report_is_named_with_the_cause(content, cause):
 
 
 @pytest.mark.parametrize(
-    "content", ["<coverage/>", "<!DOCTYPE html><p>", '{"a": 1}', "a log", b"\x89PNG\0\0\0\r\1\2\3"]
+    "content",
+    ["<coverage/>", "<!DOCTYPE html><p>", '{"a": 1}', 'a,"log\n', b"\x89PNG\0\0\0\r\1\2\3"],
 )
 def test_a_foreign_file_is_not_a_report(content):
     with pytest.raises(NotAReportError):

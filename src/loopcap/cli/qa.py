@@ -29,4 +29,4 @@ def qa(
             "There are no test results to ask about. Give --reports PATH or --sample, "
             "or run `loopcap tests import PATH`."
         )
-    talk(agent, question, settings)
+    talk(agent, question, settings, show=lambda _, result: result.partition("\n")[0])

@@ -1,5 +1,6 @@
 """`loopcap tests`: import test reports and triage them, with no model."""
 
+import gc
 import json
 import os
 import re
@@ -92,6 +93,7 @@ def _is_path(arg: str) -> bool:
 
 @app.command("triage", cls=ReportsCommand)
 def triage_tests(
+    context: typer.Context,
     reports: Reports = None,
     sample: Sample = False,
     branch: Branch = "",
@@ -121,6 +123,9 @@ def triage_tests(
     from loopcap.agents.qa.ci import ci_labels
     from loopcap.agents.qa.load import load_triage
 
+    # Nothing here makes cycles, and looking for them among a million objects takes seconds.
+    gc.disable()
+    context.call_on_close(gc.enable)
     gated = _verdicts(fail_on)
     if as_json + markdown + (html == "-") > 1:
         raise UsageError("Only one format can be printed. Choose one, or give --html a file.")

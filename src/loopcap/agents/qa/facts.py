@@ -121,9 +121,10 @@ class Facts:
 
 def _as_clause(finding: Finding) -> str:
     reason = finding.reason[0].lower() + finding.reason[1:]
-    tally = f"failed {finding.failures} of {finding.runs} runs"
-    if finding.verdict == "flaky" and finding.runs > 1 and tally not in reason:
-        reason = f"{tally}, and {reason}"
+    if finding.verdict == "flaky" and finding.runs > 1 and "isolated" not in reason:
+        first, stop, rest = f"{reason} ".partition(". ")
+        tally = f"with {count(finding.failures, 'failure')} in {finding.runs} runs"
+        reason = f"{first}, {tally}{stop}{rest}".rstrip()
     subjects = {"in": "", "no": "it had ", "skipped": "it was "}
     return subjects.get(reason.partition(" ")[0], "it ") + reason
 

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from sys import intern
@@ -103,14 +104,16 @@ class Cases:
         results[name] = result
 
     def date(self, stamp: object) -> None:
-        """Date the file by the first time that it states. One with no zone is taken as UTC."""
+        """Date the file by the first time that it states."""
         if self.time is None and isinstance(stamp, str) and (found := _ISO_TIME.match(stamp)):
-            try:
-                moment = datetime.fromisoformat(found[0])
-            except ValueError:
-                return
-            if 1980 < moment.year < 9000:  # Tools with no clock write year 1 or 1970.
-                self.time = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+            with suppress(ValueError):
+                self.time = seconds(datetime.fromisoformat(found[0])) or None
+
+
+def seconds(moment: datetime) -> float:
+    """Seconds since 1970, in UTC if there is no zone. 0 for what tools with no clock write."""
+    is_real = 1971 < moment.year < 9000
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if is_real else 0
 
 
 def clean(name: str, limit: int = MAX_LABEL) -> str:

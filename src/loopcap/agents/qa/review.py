@@ -4,7 +4,7 @@ It errs toward doubt: a sound answer that is misread is only replaced by another
 """
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from loopcap.agents.qa.facts import Facts
@@ -19,17 +19,25 @@ _CLAIMS = re.compile(
     r"|(?P<fixed>(?:is|are|was|were|been|now) fixed))\b"
 )
 _TOKENS = re.compile(
-    rf"\x00(?P<test>\d+)\x00|\b(?P<ordinal>the (?:former|latter)|both)\b|{_CLAIMS.pattern}"
+    rf"(?P<test>\x00\d+\x00|\bthe (?:former|latter)\b)|(?P<both>\bboth\b)|{_CLAIMS.pattern}"
 )
+_IN_THIS_CLAUSE = r"(?:(?!\b(?:but|because|so|and|while|whereas)\b)[^,;:])*$"
 _NEGATION = re.compile(
     r"(?:\b(?:not|no|never|neither|nor|cannot|than|instead of|unlikely|rules? out)|n['\u2019]t)\b"
-    r"(?! only| just)(?:(?!\bbut\b|\bbecause\b|\bso\b|\band\b)[^,;:])*$"
+    rf"(?! only| just){_IN_THIS_CLAUSE}"
 )
-_DOUBT = re.compile(r"\b(whether|if|either|unsure|unclear|to (tell|say|know|determine))\b[^,;:]*$")
-_HEDGE = re.compile(r"\b(may|might|could|possibly|perhaps)\b[^,;:]*$")
+_DOUBT = re.compile(
+    r"\b(?:whether|if|either|until|unsure|unclear|make|to (?:tell|say|know|call|determine))\b"
+    + _IN_THIS_CLAUSE
+)
+_HEDGE = re.compile(rf"\b(?:may|might|could|possibly|perhaps)\b{_IN_THIS_CLAUSE}")
+_PRONOUN = re.compile(r"\W*(it|its|this|that|they)\b")
+_THE = re.compile(r"\b(the|only) $")
+_SO_IS = re.compile(r"\b((so|as) (is|does)|same (\w+ )?(for|of|to)|just like) $")
+_IS_TOO = re.compile(r" (is |does )?(too|as well)\b")
 _EITHER = re.compile(r"\b(flaky|broken),? (or|from|vs\.?|versus) (\w+ ){0,2}(flaky|broken)\b")
 _ASIDE = re.compile(r"\b(unlike|than|compared (to|with)|contrast (to|with)|opposed to) $")
-_AND = re.compile(r"[\s`*\"']*(,|and|, and|nor|or)[\s`*\"']*")
+_AND = re.compile(r" ?(,|and|, and|nor|or) ")
 _SENTENCE = re.compile(r"(?<=[.!?])\s+|\n+")
 
 
@@ -60,34 +68,48 @@ def _is_false(claim: Claim, verdicts: Collection[str]) -> bool:
     )
 
 
-def claims(answer: str, subjects: Sequence[str], facts: Facts) -> Iterator[Claim]:
+def claims(answer: str, subjects: Sequence[str], facts: Facts) -> list[Claim]:
     """Each verdict word, with the tests that it is said of."""
     text, named = _masked(answer, subjects, facts)
-    about = tuple(subjects)
+    groups = {f"\x00{number}\x00": tests for number, tests in enumerate(named)}
+    groups |= {"the former": tuple(subjects[:1]), "the latter": tuple(subjects[-1:])}
+    found: list[Claim] = []
+    about: tuple[str, ...] = ()
     for sentence in _SENTENCE.split(_EITHER.sub("which", text)):
-        tokens = list(_TOKENS.finditer(sentence))
-        end, has_subject = 0, bool(re.match(r"\W*(it|its|this|that|they)\b", sentence))
-        for index, token in enumerate(tokens):
-            before = sentence[: token.start()]
-            if token["test"] and not _ASIDE.search(before.rstrip("`*\"'")):
-                joined = index and tokens[index - 1]["test"] and _AND.fullmatch(before[end:])
-                about, has_subject = (about if joined else ()) + named[int(token["test"])], True
-            elif token["ordinal"] and not has_subject:
-                place = {"the former": slice(1), "the latter": slice(-1, None)}
-                about = tuple(subjects[place.get(token["ordinal"], slice(None))])
-                has_subject = True
-            elif not (token["test"] or token["ordinal"] or _DOUBT.search(before)):
+        subject_end = 0 if _PRONOUN.match(sentence) else None
+        for token in _TOKENS.finditer(sentence):
+            before, after = sentence[: token.start()], sentence[token.end() :]
+            if token["both"]:
+                if subject_end is None:
+                    about, subject_end = tuple(subjects), token.end()
+            elif token["test"]:
+                if found and (_SO_IS.search(before) or _IS_TOO.match(after)):
+                    found.append(found[-1]._replace(tests=groups[token[0]]))
+                if not _ASIDE.search(before):
+                    joined = subject_end and _AND.fullmatch(before[subject_end:])
+                    about, subject_end = (about if joined else ()) + groups[token[0]], token.end()
+            elif not _DOUBT.search(before):
                 # In "the flaky one is X", the test comes after the word.
-                after = next((named[int(t["test"])] for t in tokens[index:] if t["test"]), about)
-                leads = not has_subject or re.search(r"\b(the|only)\W*$", before)
-                yield Claim(
-                    after if leads else about,
-                    str(token.lastgroup),
-                    denied=bool(_NEGATION.search(before[end if token["test"] else 0 :])),
-                    hedged=bool(_HEDGE.search(before)),
-                    past=token[0] == "regression" or bool(re.search(r"\b(was|had been)\b", before)),
-                )
-            end = token.end()
+                leads = subject_end is None or _THE.search(before)
+                later = next((t[0] for t in _TOKENS.finditer(after) if t["test"]), None)
+                tests = groups[later] if leads and later else about
+                found.append(_claim(token, before, tests, subjects, facts))
+    return found
+
+
+def _claim(
+    word: re.Match[str], before: str, tests: tuple[str, ...], subjects: Sequence[str], facts: Facts
+) -> Claim:
+    verdict = str(word.lastgroup)
+    # "There is one flaky test" names none, and is about whichever ones are.
+    holders = (t for t in subjects if any(f.verdict == verdict for f in facts.findings[t]))
+    return Claim(
+        tests or tuple(holders) or tuple(subjects),
+        verdict,
+        denied=bool(_NEGATION.search(before)),
+        hedged=bool(_HEDGE.search(before)),
+        past=word[0] == "regression" or bool(re.search(r"\b(was|had been)\b", before)),
+    )
 
 
 def _masked(
@@ -107,7 +129,8 @@ def _masked(
     for test in subjects:
         for found in re.finditer(rf"{_CLAIMS.pattern}\W+\w\w\w+", facts.error(test).lower()):
             text = text.replace(found[0], "error")
-    return _numbered(text, spellings), [tuple(tests) for tests in spellings.values()]
+    text = re.sub(r"[`*\"]|'(?=\x00)|(?<=\x00)'(?!s)", "", _numbered(text, spellings))
+    return text, [tuple(tests) for tests in spellings.values()]
 
 
 def _numbered(text: str, spellings: Mapping[str, object]) -> str:

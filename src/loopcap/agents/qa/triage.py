@@ -153,7 +153,7 @@ class Triage:
         if verdict == "broken" and record.runs[-1].ordered:
             self._blame(finding)
         if record.streak and not finding.failing:
-            finding.reason += " It has not run since."
+            finding.reason += " It was not in the latest run."
         return finding
 
     def _blame(self, finding: Finding) -> None:

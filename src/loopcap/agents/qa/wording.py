@@ -36,8 +36,9 @@ resize is broken, because it failed all 8 of its runs with a width of 0."""
 
 # A sentence ends at a full stop that is outside quotes and not inside a number or a name.
 _SENTENCE = r"""
-rest ::= ([^."\n] | "." [^ ."\n] | quote){8,300} "."
-quote ::= "\"" [^\n]{1,160} "\""
+rest ::= ([^."\n] | "." [^ ."\n] | quote)+ "."
+error ::= "It failed with " | "It fails with " | "Its last error was "
+quote ::= "\"" [^"\n]+ "\""
 """
 _TOKENS_A_SENTENCE = 70
 
@@ -49,7 +50,7 @@ def wording_prompt(question: str, tests: Sequence[str], facts: Facts) -> Prompt:
         lines.append(f"Facts: {facts.conclusion(test)}{error and f' Error: {error}'}")
         sentences += [f"{_literal(f'{opening}, ')} rest" for opening, _ in facts.verdicts(test)]
     if len(tests) == 1 and facts.error(tests[0]):
-        sentences.append("[A-Z] rest")
+        sentences.append("error rest")
     grammar = "root ::= " + ' " " '.join(sentences) + _SENTENCE
     asked = "\n".join([*lines, f"Question: {brief(question, 300)}"])
     options = {"grammar": grammar, "max_tokens": _TOKENS_A_SENTENCE * len(sentences)}

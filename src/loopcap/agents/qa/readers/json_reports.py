@@ -1,5 +1,6 @@
 """Playwright's JSON and CTRF, streamed one test file or one test at a time."""
 
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import IO, Any
@@ -23,6 +24,8 @@ from loopcap.files.tables import heading_key
 Events = Iterator[tuple[str, Any]]
 
 _BULKY = {"stdout", "stderr", "attachments", "steps", "screenshot"}
+# JavaScript leaves half of a surrogate pair behind when it cuts a string inside an emoji.
+_HALF_A_PAIR = re.compile(r"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.IGNORECASE)
 _SPEC_FILE, _CRASH = ("suites", None), ("errors", None)
 _CTRF_TEST, _CTRF_SUMMARY = ("results", "tests", None), ("results", "summary")
 _WANTED = {_SPEC_FILE, _CRASH, ("config",), _CTRF_TEST, _CTRF_SUMMARY}
@@ -50,7 +53,7 @@ def read(text: IO[str], name: str, cases: Cases) -> None:
         raise NotAReportError(name, f"it is not valid JSON ({cause})") from None
     except RecursionError:
         raise UsageError(f"{name} is nested over {MAX_DEPTH} deep. Flatten its suites.") from None
-    except (AttributeError, KeyError, TypeError) as error:
+    except (AttributeError, KeyError, TypeError, UnicodeError) as error:
         raise UsageError(f"{name} has a malformed test ({error}). Write it again.") from None
     if not is_report:
         raise NotAReportError(name, "it is JSON, but not Playwright's, CTRF or `go test -json`")
@@ -132,4 +135,5 @@ class _Utf8:
 
     def read(self, size: int) -> bytes:
         # A string that spans reads is scanned again on each, so the reads are large.
-        return self._text.read(size and 1024**2).encode(errors="replace")
+        chunk = self._text.read(size and 1024**2) + self._text.readline(size and 1024)
+        return _HALF_A_PAIR.sub(lambda found: found[1] or r"\ufffd", chunk).encode(errors="replace")

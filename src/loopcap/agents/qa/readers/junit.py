@@ -51,7 +51,7 @@ def read(nodes: Iterator[Node], cases: Cases) -> None:
         test = qualified(*suite.path, node["classname"], node["name"]) or "(unnamed)"
         test, result = clean(test, MAX_NAME), _result(node)
         results = cases.run(suite.host).results
-        earlier = results.get(test)
+        earlier = results.get(test) if node["name"] else None
         if earlier and suite.is_pytest:
             # pytest-rerunfailures writes each failed attempt as an empty, passing-looking case.
             results[test] = result.after(failure() if earlier.status == PASSED else earlier)

@@ -1,11 +1,11 @@
 """A history in a CSV file or a workbook: one result in each row."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 from typing import IO
 
 from loopcap.agents.qa.results import (
@@ -21,11 +21,12 @@ from loopcap.agents.qa.results import (
     Run,
     clean,
     failure,
+    seconds,
 )
 from loopcap.errors import UsageError
 from loopcap.files.cells import BLANKS, bad_cell
 from loopcap.files.dates import parse_dates
-from loopcap.files.tables import heading_key, read_rows
+from loopcap.files.tables import Row, heading_key, read_rows
 
 MAX_RUNS = 200_000
 _COLUMNS = {
@@ -61,12 +62,7 @@ class _Rows:
 
 
 def read(stream: IO[bytes], name: str) -> list[Run]:
-    try:
-        rows = _read_rows(stream, name)
-    except UsageError as error:
-        if " has no column " in str(error) and not name.lower().endswith((".csv", ".tsv")):
-            raise NotAReportError(name, "it has no `test` and `status` columns") from None
-        raise
+    rows = _read_rows(stream, name)
     order: Sequence[int] = range(len(rows.tests))
     if any(before > after for before, after in pairwise(rows.times)):
         order = sorted(order, key=rows.times.__getitem__)
@@ -84,11 +80,23 @@ def read(stream: IO[bytes], name: str) -> list[Run]:
     return list(runs.values())
 
 
+def _lines(stream: IO[bytes], name: str) -> Iterator[Row]:
+    """Any text may be a table, so a fault above the first row shows that this one is not."""
+    lines = read_rows(stream, _COLUMNS, ("test", "status"), name)
+    try:
+        first = list(islice(lines, 1))
+    except UsageError:
+        if name.lower().endswith((".csv", ".tsv", ".xlsx")):
+            raise
+        raise NotAReportError(name, "it has no `test` and `status` columns") from None
+    return chain(first, lines)
+
+
 def _read_rows(stream: IO[bytes], name: str) -> _Rows:
     rows = _Rows()
     known: dict[_Labels, _Labels] = {}
     spelt: dict[str, list[int]] = {}  # Each date that is not ISO: its first line, then its rows.
-    for line, cells in read_rows(stream, _COLUMNS, ("test", "status"), name):
+    for line, cells in _lines(stream, name):
         test, word, message, stamp = cells[:4]
         if not word and sum(map(bool, cells)) == 1:
             continue  # A note under the table, or a test that has not run.
@@ -127,7 +135,7 @@ def _iso_time(stamp: str) -> float:
         moment = datetime.fromisoformat(stamp if stamp[4:5] == "-" else "")
     except ValueError:
         return 0
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return seconds(moment)
 
 
 def _fill_times(times: "array[float]", spelt: dict[str, list[int]], name: str) -> None:
@@ -135,7 +143,7 @@ def _fill_times(times: "array[float]", spelt: dict[str, list[int]], name: str) -
     moments = parse_dates(stamps, lambda i: f"{name}, line {spelt[stamps[i]][0]}")
     for moment, (_, *rows) in zip(moments, spelt.values(), strict=True):
         for row in rows:
-            times[row] = moment.timestamp() if moment else 0
+            times[row] = seconds(moment) if moment else 0
     latest = next(filter(None, times), 0.0)
     for row, time in enumerate(times):  # A row with no date follows the row above it.
         times[row] = latest = time or latest

@@ -80,14 +80,15 @@ def walk(text: IO[str], name: str, wanted: Mapping[str, Collection[str]]) -> Ite
 def _chunks(text: IO[str]) -> Iterator[bytes]:
     chunk = text.read(_CHUNK).lstrip("\ufeff \t\n")
     while chunk:
-        while "&" in chunk[-8:] and len(chunk) < _CHUNK * 2 and (more := text.read(8)):
-            chunk += more  # Do not split a character reference.
+        following = text.read(_CHUNK)
+        if following and (cut := chunk.rfind("&", -8)) > 0:  # Do not split a reference.
+            chunk, following = chunk[:cut], chunk[cut:] + following
         chunk = _FORBIDDEN.sub(lambda found: _stand_in(ord(found[0])), chunk)
         chunk = _FORBIDDEN_REFERENCE.sub(
             lambda found: _stand_in(int(found[1], 16) if found[1] else int(found[2])), chunk
         )
         yield chunk.encode(errors="replace")
-        chunk = text.read(_CHUNK)
+        chunk = following
 
 
 def _stand_in(code: int) -> str:
