@@ -2,7 +2,7 @@
 
 import typer
 
-from loopcap.cli import docs, graph, qa, runs, shop, support, threads, tickets, triage
+from loopcap.cli import docs, graph, qa, runs, serve, shop, support, threads, tickets, triage
 
 app = typer.Typer(
     help="Tool-using agents whose runs always end and never act twice.",
@@ -23,6 +23,7 @@ for command in (
     threads.threads,
     threads.prune,
     graph.graph,
+    serve.serve,
 ):
     app.command()(command)
 app.add_typer(shop.app, name="shop")

@@ -1,0 +1,66 @@
+"""What only the server asks of the database."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from loopcap.agents.support.tables import ticket_replies
+from loopcap.store.database import Database
+from loopcap.store.records import RunRecord
+from loopcap.store.schema import request_keys, runs, threads, tickets
+from loopcap.text import storable
+
+_ACTIVE = runs.c.status.in_(("queued", "running"))
+_OPEN = runs.c.is_open == sa.true()
+
+
+def thread(connection: sa.Connection, thread_id: str) -> Any:
+    """The thread's row, or None."""
+    return connection.execute(sa.select(threads).filter_by(id=storable(thread_id))).first()
+
+
+def marks(db: Database, run_ids: Sequence[str]) -> dict[str, tuple[str | None, int]]:
+    """Each run's status, and the id of its last event."""
+    query = sa.select(*runs.c["id", "status", "last_event"]).where(runs.c.id.in_(run_ids))
+    with db.read() as connection:
+        return {row.id: (row.status, row.last_event) for row in connection.execute(query)}
+
+
+def active_runs(connection: sa.Connection, agents: Collection[str], owner: str | None) -> int:
+    """How many runs of these agents are queued or running: one owner's, or everybody's."""
+    query = sa.select(sa.func.count()).select_from(runs.join(threads))
+    query = query.where(_OPEN, _ACTIVE, threads.c.agent.in_(agents))
+    return connection.scalar(query if owner is None else query.where(threads.c.owner == owner)) or 0
+
+
+def knows_key(connection: sa.Connection, thread_id: str, key: str) -> bool:
+    query = sa.select(request_keys.c.run_id).filter_by(thread_id=storable(thread_id), key=key)
+    return connection.scalar(query) is not None
+
+
+def last_runs(
+    connection: sa.Connection, limit: int, before: float | None, **wanted: str | None
+) -> list[tuple[RunRecord, Any]]:
+    """The last run of the threads that changed last, each with its thread's columns."""
+    last = (runs.c.thread_id == threads.c.id) & (runs.c.number == threads.c.run_count)
+    query = sa.select(*threads.c["owner", "updated_at"], runs.c.id).join(runs, last)
+    query = query.where(*(threads.c[name] == storable(v) for name, v in wanted.items() if v))
+    if before is not None:
+        query = query.where(threads.c.updated_at < before)
+    rows = connection.execute(query.order_by(threads.c.updated_at.desc()).limit(limit)).all()
+    found = connection.execute(sa.select(runs).where(runs.c.id.in_([row.id for row in rows])))
+    records = {row.id: RunRecord.of(row) for row in found}
+    return [(records[row.id], row) for row in rows]
+
+
+def waiting_runs(connection: sa.Connection, limit: int) -> list[RunRecord]:
+    """The newest runs with a call that waits for a person."""
+    query = sa.select(runs).where(_OPEN, ~_ACTIVE).order_by(runs.c.created_at.desc()).limit(limit)
+    return [RunRecord.of(row) for row in connection.execute(query)]
+
+
+def replies(connection: sa.Connection, thread_id: str) -> Sequence[Any]:
+    """What operators wrote on the thread's tickets, oldest first."""
+    query = sa.select(ticket_replies).join(tickets).where(tickets.c.thread_id == thread_id)
+    return connection.execute(query.order_by(*ticket_replies.c["created_at", "number"])).all()
