@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from loopcap.planner import Planner
     from loopcap.tools.base import ToolContext
     from loopcap.tools.declare import tool
+    from loopcap.tools.mcp import mcp_tools
 else:
     # Each name is imported on first use, so that `loopcap --help` need not load LangGraph.
     _HOMES = {
@@ -23,6 +24,7 @@ else:
         "ToolContext": "tools.base",
         "ToolError": "errors",
         "load_model": "models.naming",
+        "mcp_tools": "tools.mcp",
         "tool": "tools.declare",
     }
 
@@ -44,5 +46,6 @@ __all__ = [
     "ToolContext",
     "ToolError",
     "load_model",
+    "mcp_tools",
     "tool",
 ]

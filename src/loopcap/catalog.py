@@ -1,5 +1,6 @@
 """Building an agent from what a run remembers of it."""
 
+from functools import cache
 from importlib import import_module
 
 from loopcap import user_code
@@ -8,6 +9,8 @@ from loopcap.errors import UsageError
 from loopcap.program import Program
 from loopcap.store.database import Database
 from loopcap.store.records import Spec
+from loopcap.tools.base import Tool
+from loopcap.tools.mcp import load_tools
 
 # Each function takes the options that it gave to `specialised`, and `db`.
 READY = {
@@ -40,11 +43,19 @@ def load_agent(spec: Spec, db: str | Database | None) -> Agent:
 
 def configure(agent: Agent, spec: Spec) -> Program:
     """The agent's program, with the spec's model, limits and MCP servers."""
-    program = program_of(agent).configured(spec)
+    program = program_of(agent)
+    served = _mcp_tools(spec.mcp, frozenset(program.loop.tools)) if spec.mcp else []
+    program = program.configured(spec, served)
     if spec.source and spec.source not in READY:
         program.source = user_code.absolute(spec.source)
         program.name = program.source.rpartition(":")[2]
     return program
+
+
+# A process that builds an agent for every run starts its servers once.
+@cache
+def _mcp_tools(config: str, taken: frozenset[str]) -> list[Tool]:
+    return load_tools(config, taken)
 
 
 def build(spec: Spec, db: str | Database | None) -> Program:
