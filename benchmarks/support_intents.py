@@ -30,19 +30,27 @@ def attempt(agent, case):
     started = time.perf_counter()
     outcome = agent.run(case["text"], context={"customer_id": "c1"})
     tools = [call.tool for call in (*outcome.evidence, *outcome.pending)]
-    result = {"tool": next(iter(tools), None), "answer": outcome.answer}
+    result = {
+        "tool": next(iter(tools), None),
+        "answer": outcome.answer,
+        "asked": outcome.usage.cycles > 0,
+    }
     return case | result | {"seconds": time.perf_counter() - started}
 
 
 def report(results):
     groups = {"all": results, "typed by live users": [r for r in results if r["live_user"]]}
+    groups["settled by code"] = [r for r in results if not r["asked"]]
+    groups["put to the model"] = [r for r in results if r["asked"]]
     groups |= {intent: [r for r in results if r["intent"] == intent] for intent in FITS}
-    print("| messages | first tool fits | |\n|---|---|---|")
+    print("| messages | first tool fits | share | median seconds |\n|---|---|---|---|")
     for name, group in groups.items():
         if group:
             right = sum(r["tool"] in FITS[r["intent"]] for r in group)
-            print(f"| {name} | {right} of {len(group)} | {right / len(group):.0%} |")
-    print(f"\nMedian time for a message: {statistics.median(r['seconds'] for r in results):.1f} s")
+            seconds = statistics.median(r["seconds"] for r in group)
+            print(
+                f"| {name} | {right} of {len(group)} | {right / len(group):.0%} | {seconds:.2f} |"
+            )
     for r in results:
         if r["tool"] not in FITS[r["intent"]]:
             print(f"Missed: {r['text']!r} is {r['intent']}, got {r['tool']}")

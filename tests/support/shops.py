@@ -6,6 +6,7 @@ from loopcap.agents.support.agent import support_agent
 from loopcap.agents.support.shop import importing
 from loopcap.agents.support.shop.desk import Desk
 from loopcap.agents.support.shop.exports import Reading
+from loopcap.agents.support.shop.resolving import Wanted
 from loopcap.agents.support.shop.rules import Rules
 from loopcap.agents.support.shop.sql import SqlBackend
 from loopcap.testing import ScriptedModel
@@ -33,7 +34,7 @@ def own_desk(database, **rules):
 
 
 def act(desk, kind, words, key="key", customer="ann"):
-    return desk.carry_out(customer, desk.propose(kind, customer, words), key)
+    return desk.carry_out(customer, desk.propose(kind, customer, Wanted(words)), key)
 
 
 class Chat:

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import ClassVar
 
 import pytest
+from langchain_core.messages import AIMessage
 
-from loopcap.agents.support import tickets
+from loopcap.agents.support import guiding, tickets
 from loopcap.agents.support.shop import ledger
 from loopcap.errors import UsageError
 from loopcap.testing import ScriptedModel, call
@@ -61,7 +62,8 @@ def test_two_threads_that_confirm_at_once_return_the_item_once(db, database):
 
 
 def test_a_claim_with_no_record_is_never_shown(db, database):
-    chat = Chat(db, call("cancel_order", order="1002"), "Done! I've cancelled order 1002.")
+    claim = "I've cancelled order 1002."
+    chat = Chat(db, AIMessage(claim, tool_calls=[call("cancel_order", order="1002")]), claim)
     events = list(chat.agent.stream("Cancel 1002", thread_id="t", context={"customer_id": "c1"}))
     assert "I've cancelled" not in repr([events, tickets.conversation(database, "t")])
     assert "Order 1002 is shipped, so I can't cancel it." in events[-1].outcome.answer
@@ -79,9 +81,9 @@ def test_a_thread_belongs_to_one_customer(db, database):
 
 
 def test_code_follows_the_conversation_for_a_small_model(db):
-    model = SmallModel(call("get_order"), call("start_return"), call("cancel_order"))
+    model = SmallModel()
     chat = Chat(db, model=model)
-    assert "Which order" in chat.say("How is my order doing?").answer
+    assert "Which order" in chat.say("What is the status of my order?").answer
     assert chat.say("the second one").answer.startswith("Order 1002")
     assert chat.say("and 1001?").answer.startswith("Order 1001")
     assert "Which would you like to return?" in chat.say("I want to send it back").answer
@@ -89,7 +91,17 @@ def test_code_follows_the_conversation_for_a_small_model(db):
     assert "would be $9.50" in chat.say("no, just one cable").answer
     assert "is started" in chat.say("yes").answer
     assert "can't find that in your orders" in chat.say("Cancel the laptop").answer
-    assert len(model.prompts) == 3
+    both = chat.say("Where is my lamp? And which payment methods can I use?").answer
+    assert "JD55018274" in both
+    assert "PayPal" in both
+
+
+def test_a_small_model_chooses_among_close_rivals(db, monkeypatch):
+    monkeypatch.setattr(guiding, "_rivals", lambda _: ("start_return", "search_policy"))
+    model = SmallModel(call("search_policy"))
+    outcome = Chat(db, model=model).say("Is there a warranty?")
+    assert outcome.answer.startswith('Our policy says: "Electronics have a 2-year warranty')
+    assert (outcome.usage.cycles, outcome.unverified) == (1, [])
 
 
 def test_the_example_backend(db):

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from loopcap.agents.support.shop import desk as desk_module
 from loopcap.agents.support.shop import ledger, resolving
 from loopcap.agents.support.shop.desk import Desk, NeedsPerson
+from loopcap.agents.support.shop.resolving import Wanted
 from loopcap.agents.support.shop.rules import Rules
 from loopcap.agents.support.shop.sql import SqlBackend
 from loopcap.errors import ToolError
@@ -24,20 +25,22 @@ from tests.support.shops import act, load, own_desk, row
         ("order #1002?", "1002"),
         ("where are the hedphones", "1001"),
         ("the lamp that I bought in 2026 for $42", "1002"),
+        ("order1001", "1001"),
+        ("the lamp, and my $10.01", "1002"),
         ("jd55018274", "1002"),
         ("the shipped one", "1002"),
         ("the cables that came last week", "1001"),
     ],
 )
 def test_an_order_is_found_from_the_customers_words(desk, words, order_id):
-    assert resolving.find_order(desk.orders("c1"), words).id == order_id
+    assert resolving.find_order(desk.orders("c1"), Wanted(words)).id == order_id
 
 
 def test_unclear_words_get_the_choices(desk):
     with pytest.raises(resolving.Unclear, match=r"(?s)Which order.*1003.*1002.*1001"):
-        resolving.find_order(desk.orders("c1"), "my order")
+        resolving.find_order(desk.orders("c1"), Wanted("my order"))
     with pytest.raises(resolving.Unclear, match=r"(?s)Headphones.*Cable.*Which"):
-        desk.propose("return", "c1", "the laptop")
+        desk.propose("return", "c1", Wanted("the laptop"))
 
 
 @pytest.mark.parametrize(
@@ -51,28 +54,46 @@ def test_unclear_words_get_the_choices(desk):
     ],
 )
 def test_items_are_found_from_the_customers_words(desk, words, quantities):
-    assert {i.name: i.quantity for i in desk.propose("return", "c1", words).items} == quantities
+    assert {
+        i.name: i.quantity for i in desk.propose("return", "c1", Wanted(words)).items
+    } == quantities
+
+
+@pytest.mark.parametrize(
+    ("kind", "wanted"),
+    [
+        ("cancellation", Wanted("Please cancel the laptop")),
+        ("cancellation", Wanted(order="laptop")),
+        ("return", Wanted("Return the laptop from order 1001")),
+        ("return", Wanted(order="1001", items="laptop")),
+    ],
+)
+def test_a_thing_that_was_never_bought_is_not_taken_for_another(desk, kind, wanted):
+    with pytest.raises(resolving.Unclear):
+        desk.propose(kind, "c1", wanted)
 
 
 def test_items_that_share_words(database, tmp_path):
     load(database, tmp_path, row("Desk Lamp"), row("Desk"), row("Mug", price="7.50"), row("Mug"))
     desk = own_desk(database)
-    assert [i.name for i in desk.propose("return", "ann", "desk lamp").items] == ["Desk Lamp"]
-    assert [i.name for i in desk.propose("return", "ann", "the desk").items] == ["Desk"]
-    assert [i.price for i in desk.propose("return", "ann", "the 7.50 mug").items] == [7.5]
+    assert [i.name for i in desk.propose("return", "ann", Wanted("desk lamp")).items] == [
+        "Desk Lamp"
+    ]
+    assert [i.name for i in desk.propose("return", "ann", Wanted("the desk")).items] == ["Desk"]
+    assert [i.price for i in desk.propose("return", "ann", Wanted("the 7.50 mug")).items] == [7.5]
     with pytest.raises(resolving.Unclear):
-        desk.propose("return", "ann", "the mug")
+        desk.propose("return", "ann", Wanted("the mug"))
 
 
 def test_someone_elses_order_looks_like_none(desk):
     def refusal(order_id):
         with pytest.raises(ToolError) as raised:
-            desk.propose("return", "c1", f"order {order_id}")
+            desk.propose("return", "c1", Wanted(f"order {order_id}"))
         return str(raised.value).replace(order_id, "N")
 
     assert refusal("1005") == refusal("9999") == "I can't find order N on your account."
     with pytest.raises(ToolError, match="can't find"):
-        desk.carry_out("c1", desk.propose("return", "c2", "1005"), "key")
+        desk.carry_out("c1", desk.propose("return", "c2", Wanted("1005")), "key")
 
 
 def test_the_rules_and_their_settings(database, tmp_path):
@@ -84,25 +105,25 @@ def test_the_rules_and_their_settings(database, tmp_path):
         row(order="C-300", status="processing"),
     )
     desk = own_desk(database)
-    assert desk.propose("return", "ann", "A-100").order_id == "A-100"
+    assert desk.propose("return", "ann", Wanted("A-100")).order_id == "A-100"
     for kind, words, reason in [
         ("return", "B-200", "30-day return window closed"),
         ("return", "C-300", "Only delivered orders"),
         ("cancellation", "C-300", "Only pending orders"),
     ]:
         with pytest.raises(ToolError, match=reason):
-            desk.propose(kind, "ann", words)
+            desk.propose(kind, "ann", Wanted(words))
         lenient = own_desk(
             database,
             return_days=31,
             returnable=("delivered", "processing"),
             cancellable=("processing",),
         )
-        assert lenient.propose(kind, "ann", words).order_id == words
+        assert lenient.propose(kind, "ann", Wanted(words)).order_id == words
 
 
 def test_code_computes_the_amount_and_a_retry_acts_once(desk):
-    proposal = desk.propose("return", "c1", "order 1001")
+    proposal = desk.propose("return", "c1", Wanted("order 1001"))
     first, again = (desk.carry_out("c1", proposal, "key") for _ in range(2))
     assert first == again
     assert first.amount == Decimal("98.00")
@@ -110,7 +131,7 @@ def test_code_computes_the_amount_and_a_retry_acts_once(desk):
 
 
 def test_an_item_is_returned_once_from_many_threads_at_once(desk):
-    proposal, barrier = desk.propose("return", "c1", "one cable"), Barrier(8)
+    proposal, barrier = desk.propose("return", "c1", Wanted("one cable")), Barrier(8)
 
     def attempt(key):
         barrier.wait()
@@ -126,7 +147,7 @@ def test_an_item_is_returned_once_from_many_threads_at_once(desk):
 def test_a_yes_covers_only_what_was_shown(database, tmp_path):
     desk = own_desk(database)
     load(database, tmp_path, row(status="pending"))
-    proposal = desk.propose("cancellation", "ann", "")
+    proposal = desk.propose("cancellation", "ann", Wanted(""))
     load(database, tmp_path, row(status="pending"), row("Pot", status="pending"))
     with pytest.raises(ToolError, match="has changed"):
         desk.carry_out("ann", proposal, "key")
@@ -138,7 +159,7 @@ def test_a_renamed_item_is_not_returned_again(database, tmp_path):
     act(desk, "return", "mug")
     load(database, tmp_path, row("Mug (blue)"), row("Pot"))
     with pytest.raises(NeedsPerson):
-        desk.propose("return", "ann", "mug")
+        desk.propose("return", "ann", Wanted("mug"))
 
 
 def test_a_backend_that_refuses_and_one_that_fails(database, tmp_path):
@@ -173,7 +194,7 @@ def test_the_sample_stays_current_and_apart(desk, database, monkeypatch):
 @given(st.lists(st.sampled_from(["0", "3", "1001", "cable", "all", "but not", "#"]) | st.text()))
 def test_any_words_give_a_proposal_within_the_order_or_a_reason(desk, words):
     try:
-        proposal = desk.propose("return", "c1", " ".join(words))
+        proposal = desk.propose("return", "c1", Wanted(" ".join(words)))
     except ToolError as error:
         assert str(error)
     else:

@@ -51,6 +51,9 @@ def test_a_plain_request_for_a_person(text, wanted):
         "I have escalated this to our team.",
         "Ticket T-123 has been created.",
         "I've updated your address.",
+        "Done! Anything else?",
+        "You're all set.",
+        "A member of our team will contact you shortly.",
     ],
 )
 def test_a_claim_with_no_record(desk, reply):

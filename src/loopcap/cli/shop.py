@@ -95,6 +95,26 @@ def actions(
 
 
 @app.command()
+def policies(
+    remove: Annotated[str | None, typer.Option(metavar="NAME", help="Stop quoting it.")] = None,
+    db: Db = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the imported policies, or remove one."""
+    from loopcap.agents.support.shop import sql
+    from loopcap.store.database import Database
+
+    database = Database.open(db)
+    if remove is not None:
+        sql.remove_policy(database, remove)
+    names = list(sql.policies(database, sql.OWN))
+    if as_json:
+        print_json(names)
+    else:
+        say("\n".join(names) or "No policies. Add one with `loopcap shop import FILE`.")
+
+
+@app.command()
 def settle(
     action: Annotated[str, typer.Argument(metavar="ID", help="An unconfirmed action.")],
     done: Annotated[bool, typer.Option("--done/--refused", help="What your system did with it.")],

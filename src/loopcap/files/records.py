@@ -25,7 +25,7 @@ def read_records(
     records = _objects(read_text(path, max_bytes=max_bytes), str(path))
     shapes = {keys: match_headings(keys, columns) for keys in dict.fromkeys(map(tuple, records))}
     if not {column for places in shapes.values() for column in places}.issuperset(required):
-        raise no_headings(str(path), list(max(shapes, key=len, default=())), columns, required)
+        raise no_headings(str(path), [*max([(), *shapes], key=len)], columns, required)
     for number, record in enumerate(records, 1):
         places, values = shapes[tuple(record)], list(record.values())
         for column, place in places.items():

@@ -177,7 +177,7 @@ def thread(db: Database, visitor: Visitor, thread_id: str) -> Thread:
         ]
         for record, outcome in zip(records, threads.outcomes(connection, records), strict=True):
             runs.append(run(visitor, record, outcome))
-            told = tickets._exchange(connection, record) if row.owner else None
+            told = tickets.exchange(connection, record) if row.owner else None
             said += _messages(record, runs[-1].answer, told)
         ticket = tickets.open_on(connection, row.id)
     return Thread(

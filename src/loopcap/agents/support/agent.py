@@ -7,9 +7,10 @@ from typing import Any, Unpack
 from langchain_core.messages import BaseMessage
 from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import Checkpointer
 
 from loopcap import user_code
-from loopcap.agent import Agent, AgentOptions, Checkpointer, program_of, specialised
+from loopcap.agent import Agent, AgentOptions, program_of, specialised
 from loopcap.agents.support import tickets, webhook
 from loopcap.agents.support.examples import EXAMPLES
 from loopcap.agents.support.graph import MAX_ITERATIONS, support_graph
@@ -105,7 +106,7 @@ def support_agent(
     tools = support_tools(desk, Policies(db, shop))
     agent = SupportAgent(tools, instructions=INSTRUCTIONS, examples=EXAMPLES, **options)
     named = user_code.absolute(backend) if isinstance(backend, str) else None
-    remembered = {"sample": sample, "backend": named, "return_days": return_days}
+    remembered: dict[str, Any] = {"sample": sample, "backend": named, "return_days": return_days}
     remembered |= {"returnable": list(returnable), "cancellable": list(cancellable)}
     loop = partial(SupportLoop, desk=desk)
     specialised(agent, "support", remembered, loop=loop, program=SupportProgram)

@@ -24,7 +24,8 @@ _CLAIMS = {
         rf"\bcancell?ed\b|\bvoided\b|\bcalled off\b|{_about('cancell?ation')}|({_I_WILL}) cancel"
     ),
     "return": re.compile(
-        rf"\breturned\b|{_about('return|rma')}|({_I_WILL}) (start|process|initiat)\w* .{{0,12}}return"
+        rf"\breturned\b|{_about('return|rma')}|"
+        rf"({_I_WILL}) (start|process|initiat)\w* .{{0,12}}return"
     ),
     # Nothing that this agent does leaves a record of these, or leaves the model to say so.
     "other": re.compile(
@@ -35,7 +36,11 @@ _CLAIMS = {
         + r"|\b(i|we)('ve| have)?( just| now| already| successfully)* "
         r"(changed|updated|forwarded|transferred|passed|notified|contacted|sent|emailed|removed|stopped)\b|"
         r"\b(address|payment|order)\b.{0,30}\b(been|was|is now) (changed|updated)\b|"
-        rf"({_I_WILL}) (refund|escalat|transfer|connect|forward)"
+        rf"({_I_WILL}) (refund|escalat|transfer|connect|forward)|"
+        r"\b(agent|team|someone|person|colleague|representative|specialist|manager)\b.{0,20}"
+        r"\bwill (contact|reach|call|be in touch|get (back|in touch)|follow up|take over)|"
+        r"^\W*(all |consider it |(it|that|you)('s|'re| is| has been) (all )?)?"
+        r"(done|set|sorted|taken care of)\W*$"
     ),
 }
 _HEDGED = re.compile(

@@ -52,6 +52,11 @@ def stalled(exchanges: Sequence[Exchange]) -> int:
     return streak
 
 
+def last_answer(before: Sequence[Exchange]) -> str:
+    """The latest answer that came from a tool, which is what "it" refers to."""
+    return next((exchange.answer for exchange in reversed(before) if exchange.results), "")
+
+
 def asks_which(result: str) -> bool:
     return WHICH_ORDER in result or WHICH_ITEMS in result
 

@@ -47,8 +47,11 @@ def support_graph(loop: SupportLoop) -> StateGraph[SupportState]:
 
     class Tools(GuardedToolNode):
         async def ainvoke(
-            self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
-        ) -> Any:  # noqa: A002
+            self,
+            input: Any,  # noqa: A002
+            config: RunnableConfig | None = None,
+            **kwargs: Any,
+        ) -> Any:
             with running(run_of(input)):
                 return await super().ainvoke(input, config, **kwargs)
 

@@ -1,6 +1,7 @@
 """The ticket that a person gets. Code writes it, so that it works with the model down."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from loopcap.agents.support.exchanges import Exchange
 from loopcap.agents.support.shop import resolving, wording
@@ -20,6 +21,10 @@ _REASONS = {
     "no_progress": "three messages in a row made no progress",
     "needs_person": "the shop's records did not allow a safe decision",
     "unconfirmed": "the shop's system did not confirm an action; see `loopcap shop actions`",
+}
+_OPENINGS = {
+    "requested": "I've passed this to a person on our team.",
+    "unconfirmed": "I couldn't confirm that this went through, so a person will check it.",
 }
 
 
@@ -42,31 +47,22 @@ def ticket_for(run: Run, orders: list[Order], exchanges: Sequence[Exchange], sho
     ]
     for heading, lines in sections.items():
         summary += [f"{heading}:", *lines] if lines else []
-    return Ticket(
-        id=id_for(run.id),
-        summary="\n".join(summary),
-        customer_id=customer_id,
-        request=now.request[:10_000],
-        orders=[order.id for order in orders],
-        tried=tried,
-        reason=reason,
-        sample=shop == SAMPLE,
-    )
-
-
-def notice(ticket: Ticket, reason: str | None) -> str:
-    if reason == "held":
-        return (
-            f"I've added your message to ticket {ticket.id}. A person on our team will reply here."
-        )
-    openings = {
-        "requested": "I've passed this to a person on our team.",
-        "unconfirmed": "I couldn't confirm that this went through, so a person on our team will check.",
+    details: dict[str, Any] = {
+        "customer_id": customer_id,
+        "request": now.request[:10_000],
+        "orders": [order.id for order in orders],
+        "tried": tried,
+        "reason": reason,
+        "sample": shop == SAMPLE,
     }
-    opening = openings.get(
-        reason or "", "I couldn't sort this out, so I've passed it to a person on our team."
-    )
-    return f"{opening} Your ticket is {ticket.id}. They will reply here, and can see what you've told me."
+    return Ticket(id=id_for(run.id), summary="\n".join(summary), **details)
+
+
+def notice(ticket: Ticket, reason: str) -> str:
+    if reason == "held":
+        return f"I've added your message to ticket {ticket.id}. A person will reply here."
+    opening = _OPENINGS.get(reason, "I couldn't sort this out, so I've passed it to a person.")
+    return f"{opening} Your ticket is {ticket.id}. They will reply here."
 
 
 def _attempt(call: Call) -> dict[str, str]:

@@ -4,14 +4,11 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
 from langchain_core.messages import AIMessage
 
-from loopcap.agents.support import claims, exchanges, handoff, replies, tickets
+from loopcap.agents.support import claims, exchanges, guiding, handoff, replies, tickets
 from loopcap.agents.support.examples import CAN_DO
-from loopcap.agents.support.exchanges import Exchange
-from loopcap.agents.support.shop import resolving
 from loopcap.agents.support.shop.desk import Desk, NeedsPerson, Proposal, question
 from loopcap.agents.support.shop.orders import Order
 from loopcap.agents.support.tools import ACTIONS
@@ -28,8 +25,6 @@ from loopcap.store.records import Call
 
 MAX_STALLED = 3
 _LOOKUP_SECONDS = 10
-_ORDER_TOOLS = ("get_order", "track_delivery", *ACTIONS)
-_NO_PARAMETERS = {"type": "object", "properties": {}}
 
 
 @dataclass(kw_only=True)
@@ -41,8 +36,9 @@ class SupportLoop(Loop):
         if not customer_id:
             raise UsageError("The support graph needs a customer_id in its input.")
         *before, now = exchanges.split(messages)
-        said = {"message": now.request, "last_answer": _last_answer(before)}
-        run.context = {**run.context, "customer_id": customer_id, **said}
+        said = {"message": now.request, "last_answer": exchanges.last_answer(before)}
+        passages = 1 if self.caller.small else 3  # A small model's results go out as they are.
+        run.context = {**run.context, "customer_id": customer_id, "passages": passages, **said}
         return run
 
     async def turn(self, run: Run, messages: Messages) -> Turn:
@@ -88,25 +84,24 @@ class SupportLoop(Loop):
             return calling(("escalate_to_human", {}))
         if self.caller.small:
             orders = await self._orders(run)
-            if words := resolving.selection(orders, now.request, _last_answer(before)):
-                return calling(_follow_up(before, words))
+            return await in_daemon_thread(guiding.settle, now.request, before, orders)
         return None
 
     async def ask(self, run: Run, prompt: Prompt) -> AIMessage:
-        start = request_index(prompt.messages)
         if self.caller.small:
-            # It would invent arguments. Without any, a tool reads the customer's own words.
-            tools = [
-                {**offer, "function": {**offer["function"], "parameters": _NO_PARAMETERS}}
-                for offer in prompt.tools
-            ]
-            prompt = replace(prompt, tools=tools, messages=prompt.messages[start:])
+            prompt = await in_daemon_thread(guiding.narrowed, prompt, run.context["message"])
         else:
             unread = await uninterrupted(tickets.unread_replies, self.desk.db, run.id)
             told = [note(f"A person on our team wrote to the customer: {m.text}") for m in unread]
+            start = request_index(prompt.messages)
             messages = [*prompt.messages[:start], *told, *prompt.messages[start:]]
             prompt = replace(prompt, examples=(), messages=messages)
-        return await super().ask(run, prompt)
+        reply = await super().ask(run, prompt)
+        if reply.tool_calls and claims.is_unbacked(reply.text, [], ""):
+            # Words beside a call are shown in the trace, before the call has done anything.
+            blocks = [] if isinstance(reply.content, str) else reply.content
+            reply.content = [b for b in blocks if isinstance(b, dict) and b["type"] != "text"] or ""
+        return reply
 
     async def conclude(self, run: Run, messages: Messages, answer: str) -> Ending:
         if not run.progress.memo.get("written_by_code"):
@@ -165,21 +160,3 @@ def _findings(calls: Sequence[Call]) -> str:
         if call.state in ("done", "failed", "rejected")
     )
     return "\n".join(dict.fromkeys(said))
-
-
-def _last_answer(before: Sequence[Exchange]) -> str:
-    return next((e.answer for e in reversed(before) if e.results), "")
-
-
-def _follow_up(before: Sequence[Exchange], words: str) -> tuple[str, dict[str, Any]]:
-    """The call for a message such as "the lamp": the last one again, unless that one acted."""
-    last = before[-1].results[-1] if before and before[-1].results else None
-    if (
-        not last
-        or last.name not in _ORDER_TOOLS
-        or (last.name in ACTIONS and last.status == "success")
-    ):
-        return "get_order", {"order": words}
-    if last.name == "start_return" and resolving.WHICH_ORDER not in last.text:
-        return last.name, {"items": words}
-    return last.name, {"order": words}

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from loopcap.agents.support.shop.desk import Proposal, question
 from loopcap.agents.support.tables import ticket_replies
+from loopcap.agents.support.tools import ACTIONS
 from loopcap.errors import NotFoundError, UsageError
 from loopcap.outcome import Ticket
 from loopcap.store import history, threads
@@ -86,7 +87,7 @@ def conversation(db: Database, thread_id: str, customer_id: str | None = None) -
         records = threads.all_runs(connection, thread_id)
         if customer_id is not None and str(records[0].context.get("customer_id")) != customer_id:
             raise threads.missing(thread_id)
-        said = [message for run in records for message in _exchange(connection, run)]
+        said = [message for run in records for message in exchange(connection, run)]
         said += map(_reply, connection.execute(_REPLIES.where(tickets.c.thread_id == thread_id)))
     return sorted(said, key=lambda message: message.at)
 
@@ -141,7 +142,7 @@ def _reply(row: Any) -> Message:
     )
 
 
-def _exchange(connection: sa.Connection, run: RunRecord) -> list[Message]:
+def exchange(connection: sa.Connection, run: RunRecord) -> list[Message]:
     """A run's request, each confirmation that it asked for with the reply, and its answer."""
     at = _moment(run.created_at)
     said = [Message(role="customer", text=run.input, at=at)]
@@ -152,10 +153,11 @@ def _exchange(connection: sa.Connection, run: RunRecord) -> list[Message]:
         if row.role == "user":
             said.append(Message(role="agent", text=question(asked), at=at))
             said.append(Message(role="customer", text=row.body["content"], at=at))
-        pinned = (calls[call_id].edited for call_id in row.body.get("calls", []))
-        asked = [Proposal(**args) for args in pinned if args]
+        turn = (calls[call_id] for call_id in row.body.get("calls", []))
+        if run.spec.name == "support":
+            asked = [Proposal(**c.edited) for c in turn if c.edited and c.tool in ACTIONS]
     answer = run.answer.removeprefix(run.progress.memo.get("news", ""))
-    answer = question(asked) if run.ending.get("reason") == "superseded" else answer
+    answer = question(asked) if asked and run.ending.get("reason") == "superseded" else answer
     return [*said, Message(role="agent", text=answer, at=at)] if answer else said
 
 

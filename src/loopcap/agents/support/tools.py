@@ -9,6 +9,7 @@ from pydantic import Field
 from loopcap.agents.support.shop import resolving, wording
 from loopcap.agents.support.shop.desk import Desk, Kind, NeedsPerson, Proposal
 from loopcap.agents.support.shop.policies import Policies
+from loopcap.agents.support.shop.resolving import Unclear, Wanted
 from loopcap.errors import ToolError
 from loopcap.text import brief, redact
 from loopcap.tools.base import Tool, ToolContext
@@ -37,11 +38,11 @@ def support_tools(desk: Desk, policies: Policies) -> list[Tool]:
 
     def get_order(call: ToolContext, order: Which = None) -> str:
         """Get the status, dates and total of an order."""
-        return desk.describe(*_about(call, order))
+        return _look_up(desk.describe, call, order)
 
     def track_delivery(call: ToolContext, order: Which = None) -> str:
         """Find where a package is, with its tracking number."""
-        return desk.track(*_about(call, order))
+        return _look_up(desk.track, call, order)
 
     def start_return(call: ToolContext, order: Which = None, items: Items = None) -> dict[str, Any]:
         """Return items for a refund. This asks the customer to confirm."""
@@ -57,16 +58,16 @@ def support_tools(desk: Desk, policies: Policies) -> list[Tool]:
 
     def search_policy(call: ToolContext, question: str | None = None) -> str:
         """Quote the shop's rules on returns, refunds, shipping, warranty or payment."""
-        # A model that words its own question will also choose among the passages.
-        return policies.quote(question or call.context["message"], 3 if question else 1)
+        return policies.quote(question or call.context["message"], call.context["passages"])
 
     def escalate_to_human(reason: str | None = None) -> str:
         """Hand the conversation to a person."""
         return "A person will take over."
 
-    reads = [list_orders, get_order, track_delivery, search_policy, escalate_to_human]
+    reads: list[Callable[..., str]] = [list_orders, get_order, track_delivery, search_policy]
     return [
         *(tool(_contained(read), read_only=True) for read in reads),
+        tool(escalate_to_human, read_only=True),
         *(
             prepared(_contained(action), carry_out, approval=True, idempotent=True)
             for action in (start_return, cancel_order)
@@ -74,10 +75,17 @@ def support_tools(desk: Desk, policies: Policies) -> list[Tool]:
     ]
 
 
-def _about(call: ToolContext, *arguments: str | None) -> tuple[str, str, str]:
-    """Whose order, the words that describe it, and the answer that "it" may refer to."""
-    words = ", ".join(filter(None, arguments)).strip() or call.context["message"]
-    return call.context["customer_id"], words, call.context["last_answer"]
+def _about(call: ToolContext, order: str | None, items: str | None = None) -> tuple[str, Wanted]:
+    context = call.context
+    named = (order or "").strip(), (items or "").strip()
+    return context["customer_id"], Wanted(context["message"], *named, context["last_answer"])
+
+
+def _look_up(find: Callable[[str, Wanted], str], call: ToolContext, order: str | None) -> str:
+    try:
+        return find(*_about(call, order))
+    except Unclear as choices:
+        return str(choices)
 
 
 def _contained(function: Callable[P, T]) -> Callable[P, T]:

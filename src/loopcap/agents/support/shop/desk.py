@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from loopcap.agents.support import webhook
 from loopcap.agents.support.shop import ledger, resolving, wording
 from loopcap.agents.support.shop.orders import Action, Item, Order, OrderBackend, total
+from loopcap.agents.support.shop.resolving import Wanted
 from loopcap.agents.support.shop.rules import Rules
 from loopcap.agents.support.shop.sql import OWN, SqlBackend
 from loopcap.errors import ToolError
@@ -59,11 +60,12 @@ class Desk:
         orders = [ledger.overlay(order, history[order.id]) for order in self._own(customer_id)]
         return sorted(orders, key=lambda order: (order.placed_at, order.id), reverse=True)
 
-    def describe(self, customer_id: str, words: str, last_answer: str = "") -> str:
-        order = resolving.find_order(self.orders(customer_id), words, last_answer)
+    def describe(self, customer_id: str, wanted: Wanted) -> str:
+        order = resolving.find_order(self.orders(customer_id), wanted)
         amount = wording.money(total(order.items), order.currency)
         facts = [wording.status(order)]
         facts.append(f"It was placed on {wording.day(order.placed_at)} and came to {amount}.")
+        facts += self._journeys(order) if order.status == "shipped" else []
         if self._objection("return", order) is None:
             facts.append(
                 f"You can return it until {wording.day(self.rules.last_return_day(order))}."
@@ -74,26 +76,20 @@ class Desk:
         facts += [wording.record(entry.action) for entry in history if entry.state == "done"]
         return " ".join(facts)
 
-    def track(self, customer_id: str, words: str, last_answer: str = "") -> str:
+    def track(self, customer_id: str, wanted: Wanted) -> str:
         orders = self.orders(customer_id)
         has_shipped = any(order.status == "shipped" for order in orders)
         awaited = ("shipped",) if has_shipped else ("pending", "processing")
-        order = resolving.find_order(orders, words, last_answer, lambda o: o.status in awaited)
-        journeys = [
-            wording.journey(parcel, self.backend.tracking(parcel)).strip()
-            for parcel in order.parcels[: wording.MAX_LISTED]
-        ]
-        if not journeys and order.status == "shipped":
-            journeys = ["I have no tracking details for it."]
-        return " ".join([wording.status(order), *journeys])
+        order = resolving.find_order(orders, wanted, lambda o: o.status in awaited)
+        return " ".join([wording.status(order), *self._journeys(order)])
 
-    def propose(self, kind: Kind, customer_id: str, words: str, last_answer: str = "") -> Proposal:
+    def propose(self, kind: Kind, customer_id: str, wanted: Wanted) -> Proposal:
         """Work out what the customer asks for, or raise a `ToolError` that tells them why not."""
         order = resolving.find_order(
-            self.orders(customer_id), words, last_answer, lambda o: not self._objection(kind, o)
+            self.orders(customer_id), wanted, lambda o: not self._objection(kind, o)
         )
         self._check(kind, order, ledger.of_order(self.db, self.shop, order.id))
-        items = resolving.find_items(order, words) if kind == "return" else _remaining(order)
+        items = resolving.find_items(order, wanted) if kind == "return" else _remaining(order)
         return Proposal(kind=kind, order_id=order.id, items=tuple(items), currency=order.currency)
 
     def carry_out(self, customer_id: str, proposal: Proposal, key: str) -> Action:
@@ -127,6 +123,14 @@ class Desk:
             entry = ledger.Entry(action, "done" if is_builtin else "unconfirmed", key)
             if ledger.claim(self.db, self.shop, entry, len(history) + 1):
                 return entry
+
+    def _journeys(self, order: Order) -> list[str]:
+        if not order.parcels and order.status == "shipped":
+            return ["I have no tracking details for it."]
+        parcels = order.parcels[: wording.MAX_LISTED]
+        return [
+            wording.journey(parcel, self.backend.tracking(parcel)).strip() for parcel in parcels
+        ]
 
     def _own(self, customer_id: str) -> list[Order]:
         orders = map(Order.model_validate, self.backend.orders(customer_id))

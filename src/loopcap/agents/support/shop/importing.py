@@ -44,7 +44,7 @@ def read_files(paths: Iterable[Path], reading: Reading) -> Batch:
         if suffix in _TABLES or (suffix == ".txt" and _is_export(path)):
             _read_export(path, reading, batch)
         elif text := storable(_read_policy(path)).strip():
-            batch.policies[name] = text
+            batch.policies[storable(name)[-exports.MAX_ID_LENGTH :]] = text
         else:
             raise UsageError(f"{path} is empty. Write the policy in it, or leave it out.")
     return batch
@@ -59,7 +59,7 @@ def store(
         key: [event.model_dump(mode="json") for event in found]
         for key, found in batch.events.items()
     }
-    with db.write() as connection:
+    with db.write(bulk=True) as connection:
         old = sql.load(connection, shop_orders, shop, orders)
         kept = [] if reopen else [key for key in old if _undoes(orders[key], old[key])]
         orders |= {key: old[key] for key in kept}

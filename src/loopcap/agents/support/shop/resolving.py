@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from difflib import get_close_matches
+from typing import NamedTuple
 
 from loopcap.agents.support.shop import wording
 from loopcap.agents.support.shop.orders import Item, Order
@@ -13,6 +14,11 @@ MAX_CHARACTERS = 1000
 WHICH_ORDER = "Which order do you mean?"
 WHICH_ITEMS = "Which would you like to return?"
 NO_ORDERS = "I can't find any orders on your account."
+
+
+def _set_of(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
 
 _TOKEN = re.compile(r"\d+\.\d+|[^\W_]+")
 _ID = re.compile(r"[^\W_]+(?:[-_/.][^\W_]+)*")
@@ -24,87 +30,28 @@ _OLDEST = re.compile(r"\b(first order|oldest|earliest)\b")
 _WHOLE = re.compile(r"\b(all|everything|whole|entire|both|order|rest)\b")
 _BUT = re.compile(r"\b(?:except|but not|not the|keep|keeping|apart from|other than|all but)\b")
 _REFERS_BACK = re.compile(r"\b(it|that|this|them|those|these|they)\b")
-_NAMES_A_THING = re.compile(
-    r"\b(cancel|return|track|where('s| is| are)) (my|the) (?!package|parcel|deliver|shipment|item|"
-    r"product|purchase|stuff|thing|goods|box|last|latest|most|recent|one|whole|entire|rest|track)"
+_OBJECT = re.compile(r"\b(?:cancel|return|track|where(?:'s| is| are)) (?:my|the) (\w+(?: \w+)?)")
+_GENERAL = re.compile(
+    r"order|pack|parcel|deliver|ship|item|product|purchase|stuff|thing|good|box|last|latest|most|"
+    r"new|old|first|earliest|recent|current|previous|open|pending|process|one|whole|entire|rest|"
+    r"track|refund|return|money|all$|everything|both|it$|none|null|unknown"
 )
 _PLACES = {"first": 0, "1st": 0, "top": 0, "second": 1, "2nd": 1, "third": 2, "3rd": 2}
-_SELECTING = frozenset(
-    [
-        "about",
-        "actually",
-        "also",
-        "both",
-        "but",
-        "everything",
-        "except",
-        "how",
-        "instead",
-        "just",
-        "latest",
-        "mean",
-        "meant",
-        "newest",
-        "no",
-        "number",
-        "oldest",
-        "only",
-        "please",
-        "recent",
-        "most",
-        "that",
-        "them",
-        "what",
-        "yes",
-    ]
+_SELECTING = _set_of(
+    "about actually also both but everything except how instead just latest mean meant newest no "
+    "number oldest only please recent most that them what yes"
 )
-_COUNTS = {
-    word: n
-    for n, word in enumerate(["one", "two", "three", "four", "five", "six", "seven", "eight"], 1)
-}
+_COUNTS = {"one": 1, "two": 2, "three": 3, "four": 4, "five": 5, "six": 6, "seven": 7, "eight": 8}
 _COUNTED = re.compile(
     rf"(?<![\w.#])(\d{{1,3}}|{'|'.join(_COUNTS)})(?: ?x| of (?:the|my|those))? (?=(\w+ ?\w*))"
 )
 _PRICE_OR_YEAR_NEXT = re.compile(
     r"([$€£]|\b(in|(jan|feb|mar|apr|may|ju|aug|sep|oct|nov|dec)[a-z]*) (\d+,? )?)$"
 )
-_FILLER = frozenset(
-    [
-        "a",
-        "all",
-        "an",
-        "and",
-        "at",
-        "back",
-        "by",
-        "for",
-        "from",
-        "i",
-        "in",
-        "is",
-        "it",
-        "me",
-        "my",
-        "of",
-        "on",
-        "one",
-        "or",
-        "order",
-        "the",
-        "to",
-        "with",
-        "x",
-        "cancel",
-        "delivery",
-        "item",
-        "last",
-        "package",
-        "parcel",
-        "return",
-        "status",
-        "track",
-        "tracking",
-    ]
+_FILLER = _set_of(
+    "a all an and at back be by can do down for from get go i if in into is it me my no not now of "
+    "off on one or out over so the to up us was we with x you your "
+    "cancel delivery item last order package parcel return status track tracking"
 )
 
 
@@ -112,23 +59,36 @@ class Unclear(ToolError):
     """The words fit several things. The message lists them and asks which."""
 
 
+class Wanted(NamedTuple):
+    """What was asked for: in the customer's own message, or in a model's arguments."""
+
+    message: str = ""
+    order: str = ""
+    items: str = ""
+    last_answer: str = ""  # what "it" may refer to
+
+    @property
+    def words(self) -> str:
+        return ", ".join(filter(None, (self.order, self.items))) or self.message
+
+
 def find_order(
     orders: Sequence[Order],
-    words: str,
-    last_answer: str = "",
+    wanted: Wanted,
     suits: Callable[[Order], bool] = lambda _: True,
 ) -> Order:
     """Pick from one customer's orders, newest first. `suits` only ever breaks a tie."""
-    text = _plain(words)
+    text = _plain(wanted.words)
     if not (found := named_orders(orders, text)):
         if stranger := unknown_number(orders, text):
             raise ToolError(f"I can't find order {stranger.upper()} on your account.")
         found = holding(orders, text)
     if not orders:
         raise ToolError(NO_ORDERS)
-    if not found and _NAMES_A_THING.search(text) and not re.search(r"\border\b", text):
+    if not found and _names_a_thing(text, wanted.order or wanted.items):
         raise Unclear(f"I can't find that in your orders. {WHICH_ORDER}\n{wording.listing(orders)}")
-    discussed = named_orders(orders, last_answer) if found or _REFERS_BACK.search(text) else []
+    refers_back = found or _REFERS_BACK.search(text)
+    discussed = named_orders(orders, wanted.last_answer) if refers_back else []
     found = found or list(orders)
     if _NEWEST.search(text):
         return found[0]
@@ -142,15 +102,16 @@ def find_order(
     return found[0]
 
 
-def find_items(order: Order, words: str) -> list[Item]:
+def find_items(order: Order, asked: Wanted) -> list[Item]:
     """The units to return. With none named, that is the only item or the whole order."""
-    text = _plain(words)
+    text = _plain(asked.items or asked.words)
     wanted, *unwanted = _BUT.split(text, maxsplit=1)
     named = named_items(order, wanted)
     spared = [item for item in named_items(order, "".join(unwanted)) if item not in named]
     kept = [item for item in order.items if item.kept]
     if not named:
-        if len(kept) > 1 and not (spared or _WHOLE.search(text) or named_orders([order], text)):
+        is_whole = spared or _WHOLE.search(text) or named_orders([order], text)
+        if _names_a_thing(wanted, asked.items) or (len(kept) > 1 and not is_whole):
             raise _which_items(order, kept)
         if rest := [_units(item, item.kept) for item in kept if item not in spared]:
             return rest
@@ -181,7 +142,7 @@ def selection(orders: Sequence[Order], message: str, last_answer: str) -> str | 
 def named_orders(orders: Sequence[Order], words: str) -> list[Order]:
     """The orders whose number or tracking number is in the words."""
     text = _plain(words)
-    tokens = {_key(token) for token in _ID.findall(text)}
+    tokens = {_key(t) for t in _ID.findall(text) if not re.fullmatch(r"\d+\.\d\d", t)}
     # A number as short as a quantity counts only when it is marked as an order's.
     marked = set(re.findall(r"(?:#|\border |\bnumber |\bno\.? |^)(\w+)(?! x\b)", text))
     tokens = {token for token in tokens if len(token) > 2 or token in marked}
@@ -202,8 +163,18 @@ def holding(orders: Sequence[Order], words: str) -> list[Order]:
     return [order for order, score in zip(orders, scores, strict=True) if score == best > 0]
 
 
+def _names_a_thing(text: str, argument: str) -> bool:
+    """Whether the words name a product, as "the laptop" does and "my parcel" does not."""
+    is_name = 0 < len(argument.split()) <= 3
+    found = _OBJECT.search(text)
+    said = _TOKEN.findall(_plain(argument) if is_name else found[1] if found else "")
+    is_general = any(_GENERAL.match(word) or re.search(r"\d", word) for word in said)
+    return bool(_terms(" ".join(said))) and not is_general
+
+
 def _plain(words: str) -> str:
     letters = unicodedata.normalize("NFKD", words[:MAX_CHARACTERS]).casefold()
+    letters = re.sub(r"\b(order|no\.)(?=\d)", r"\1 ", letters.replace("\u2019", "'"))
     return " ".join("".join(c for c in letters if not unicodedata.combining(c)).split())
 
 

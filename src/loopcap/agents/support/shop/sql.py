@@ -7,7 +7,9 @@ import sqlalchemy as sa
 
 from loopcap.agents.support.shop.orders import Action, Order, Parcel, TrackingEvent
 from loopcap.agents.support.tables import shop_orders, shop_policies, shop_tracking
+from loopcap.errors import NotFoundError
 from loopcap.store.database import Database
+from loopcap.text import storable
 
 OWN = "own"
 SAMPLE = "sample"
@@ -42,14 +44,21 @@ def has_orders(db: Database) -> bool:
 
 
 def policies(db: Database, shop: str) -> dict[str, str]:
-    query = sa.select(shop_policies.c["id", "body"]).where(shop_policies.c.shop == shop)
+    query = sa.select(*shop_policies.c["id", "body"]).where(shop_policies.c.shop == shop)
     with db.read() as connection:
         return {row.id: row.body for row in connection.execute(query.order_by(shop_policies.c.id))}
 
 
+def remove_policy(db: Database, name: str) -> None:
+    removal = shop_policies.delete().filter_by(shop=OWN, id=storable(name))
+    with db.write() as connection:
+        if not connection.execute(removal).rowcount:
+            raise NotFoundError(f"There is no policy {name!r}. See `loopcap shop policies`.")
+
+
 def load(connection: sa.Connection, table: sa.Table, shop: str, ids: Collection[str]) -> Bodies:
     wanted = list(ids)
-    query = sa.select(table.c["id", "body"]).where(table.c.shop == shop)
+    query = sa.select(*table.c["id", "body"]).where(table.c.shop == shop)
     return {
         row.id: row.body
         for start in range(0, len(wanted), _BATCH)
