@@ -2,7 +2,8 @@
 
 A fake model asks for one 1 kB result after another. Each library has its own process, and they
 take turns, so a busy machine slows them alike. A figure is the CPU of all the process's threads
-for one run, divided by its steps: the median of the rounds.
+for one run, divided by its steps: the median of the rounds. Rounds share an agent and its
+database, after one untimed run that compiles graphs and SQL, as in a server.
 """
 
 import argparse
@@ -18,7 +19,7 @@ TITLES = {
     "create_agent": "`create_agent`, SQLite",
     "agno": "agno, nothing saved",
 }
-LONG = 300  # A longer run is its own average, so it gets one round.
+LONG = 300  # A longer run is its own average, so it gets one round and no untimed run.
 
 
 def start(library: str, url: str) -> subprocess.Popen[str]:
@@ -34,6 +35,11 @@ def milliseconds(library: subprocess.Popen[str], steps: int) -> float:
 
 
 def measure(libraries: list[subprocess.Popen[str]], steps: int, rounds: int) -> list[float]:
+    if steps <= LONG:
+        for library in libraries:
+            milliseconds(library, steps)
+    else:
+        rounds = 1
     taken = [[milliseconds(library, steps) for library in libraries] for _ in range(rounds)]
     return [statistics.median(figures) for figures in zip(*taken, strict=True)]
 
@@ -60,7 +66,7 @@ def main() -> None:
         print("|", " | ".join(headings), "|\n" + "|---" * len(headings) + "|")
         for steps in options.steps:
             entered = libraries if steps <= options.peer_steps else libraries[:1]
-            ours, *theirs = measure(entered, steps, options.rounds if steps <= LONG else 1)
+            ours, *theirs = measure(entered, steps, options.rounds)
             cells = [f"{steps:,}", *(f"{figure:.1f} ms" for figure in (ours, *theirs))]
             cells += [f"{ours / figure:.2f}" for figure in theirs]
             print("|", " | ".join(cells + [""] * (len(headings) - len(cells))), "|", flush=True)

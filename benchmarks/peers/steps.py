@@ -8,10 +8,13 @@ import sqlite3
 import sys
 import tempfile
 import time
+import uuid
 from collections.abc import Callable
+from functools import cache
 
 INSTRUCTIONS = "Help with orders."
 MESSAGE = "Help me."
+FOLDER = tempfile.TemporaryDirectory()
 looked_up: list[str] = []
 
 
@@ -21,14 +24,12 @@ def page(order_id: str) -> str:
     return f"{order_id} is on its way. " * 40
 
 
-# Each builds an agent and its tables, which is not timed, and returns one run.
+# Each builds an agent, and returns a function that runs it on a new thread.
 
 
 def loopcap(url: str, steps: int, db: str) -> Callable[[], str]:
     from loopcap import Agent, Budget, load_model, tool
-    from loopcap.store.database import Database
 
-    Database.open(db)
     agent = Agent(
         [tool(page, read_only=True)],
         instructions=INSTRUCTIONS,
@@ -48,9 +49,13 @@ def create_agent(url: str, steps: int, db: str) -> Callable[[], str]:
     saver.setup()
     model = ChatOpenAI(model=f"steps-{steps}:page", base_url=url, api_key="none")
     agent = agents.create_agent(model, [page], system_prompt=INSTRUCTIONS, checkpointer=saver)
-    config = {"configurable": {"thread_id": "1"}}
-    state = {"messages": [("user", MESSAGE)]}
-    return lambda: agent.invoke(state, config, durability="sync")["messages"][-1].text
+
+    def run() -> str:
+        config = {"configurable": {"thread_id": uuid.uuid4().hex}}
+        final = agent.invoke({"messages": [("user", MESSAGE)]}, config, durability="sync")
+        return final["messages"][-1].text
+
+    return run
 
 
 def agno(url: str, steps: int, db: str) -> Callable[[], str]:
@@ -65,14 +70,18 @@ def agno(url: str, steps: int, db: str) -> Callable[[], str]:
 LIBRARIES = {build.__name__: build for build in (loopcap, create_agent, agno)}
 
 
+@cache
+def agent_for(library: str, url: str, steps: int) -> Callable[[], str]:
+    return LIBRARIES[library](url, steps, f"{FOLDER.name}/{library}-{steps}.db")
+
+
 def cpu_seconds(library: str, url: str, steps: int) -> float:
-    with tempfile.TemporaryDirectory() as folder:
-        run = LIBRARIES[library](url, steps, f"{folder}/threads.db")
-        looked_up.clear()
-        gc.collect()
-        started = time.process_time()
-        answer = run()
-        spent = time.process_time() - started
+    run = agent_for(library, url, steps)
+    looked_up.clear()
+    gc.collect()
+    started = time.process_time()
+    answer = run()
+    spent = time.process_time() - started
     if (answer, len(looked_up)) != ("All done.", steps):
         sys.exit(f"{library} made {len(looked_up)} of {steps} steps and said {answer[:300]!r}")
     return spent
