@@ -1,19 +1,30 @@
 """Finding the threads that need a process: the database is the queue."""
 
 from collections.abc import Collection
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from loopcap.store.database import Database
-from loopcap.store.schema import calls, runs, threads
+from loopcap.store.schema import HAS_WORK, calls, runs, threads
 
-# Word for word the condition of the index ix_runs_work, which leaves out every run that is over
-# or waits for a person. Neither database would use that index for a query with bound values.
-_HAS_WORK = sa.text("(status IN ('queued', 'running') OR (is_open AND cancel_asked))")
+
+class Due(NamedTuple):
+    thread_id: str
+    is_abandoned: bool  # a process began the run, and died, froze or drained
+    spec: dict[str, Any]
 
 
 def due_threads(db: Database, agent_names: Collection[str], limit: int = 1000) -> list[str]:
-    """The unheld threads on which `advance` can move a run of these agents, oldest first."""
+    return [run.thread_id for run in due_runs(db, agent_names, limit)]
+
+
+def due_runs(db: Database, agent_names: Collection[str], limit: int = 1000) -> list[Due]:
+    """These agents' runs that `advance` can move and nobody holds: abandoned, then oldest, first.
+
+    The index on HAS_WORK leaves out the runs that are over or wait, so those cost nothing.
+    """
+    is_abandoned = runs.c.status == "running"
     ahead = runs.alias("ahead")
     in_doubt = sa.exists().where(calls.c.run_id == ahead.c.id, calls.c.state == "unknown")
     is_blocked = sa.exists().where(
@@ -23,16 +34,16 @@ def due_threads(db: Database, agent_names: Collection[str], limit: int = 1000) -
         _is_active(ahead) | _must_cancel(ahead) | in_doubt,
     )
     query = (
-        sa.select(runs.c.thread_id)
+        sa.select(runs.c.thread_id, is_abandoned, runs.c.spec)
         .join(threads)
-        .where(_HAS_WORK, _is_active(runs) | _must_cancel(runs), ~is_blocked)
+        .where(HAS_WORK, _is_active(runs) | _must_cancel(runs), ~is_blocked)
         .where(runs.c.spec["name"].as_string().in_(agent_names))
         .where(sa.func.coalesce(threads.c.lease_until, 0) <= db.now)
-        .order_by(runs.c.created_at)
+        .order_by(is_abandoned.desc(), runs.c.created_at)
         .limit(limit)
     )
     with db.read() as connection:
-        return list(connection.scalars(query))
+        return [Due(*row) for row in connection.execute(query)]
 
 
 def _is_active(run: sa.FromClause) -> sa.ColumnElement[bool]:
