@@ -2,7 +2,20 @@
 
 import typer
 
-from loopcap.cli import docs, graph, qa, runs, serve, shop, support, threads, tickets, triage
+from loopcap.cli import (
+    docs,
+    graph,
+    plan,
+    qa,
+    runs,
+    serve,
+    shop,
+    support,
+    threads,
+    tickets,
+    triage,
+    worker,
+)
 
 app = typer.Typer(
     help="Tool-using agents whose runs always end and never act twice.",
@@ -15,6 +28,7 @@ app = typer.Typer(
 app.command(cls=triage.ReportsCommand)(qa.qa)
 for command in (
     docs.docs,
+    plan.plan,
     support.support,
     runs.run,
     runs.resume,
@@ -24,6 +38,7 @@ for command in (
     threads.prune,
     graph.graph,
     serve.serve,
+    worker.worker,
 ):
     app.command()(command)
 app.add_typer(shop.app, name="shop")

@@ -25,6 +25,14 @@ Split the user's task into as few steps as it needs. Reply with JSON only: {"pla
 A STEP is a tool call, {"tool": NAME, "args": {...}}, or a sentence for work that needs judgement.
 Prefer tool calls. In args, "{{1}}" stands for the result of step 1, and "{{1.total}}" for a field \
 of it. The answer is written after the last step, so add no step for it."""
+_WORKED: dict[str, list[Any]] = {
+    "Weigh parcel A7 and parcel B2, then get the postage for the first.": [
+        {"tool": "weigh", "args": {"parcel": "A7"}},
+        {"tool": "weigh", "args": {"parcel": "B2"}},
+        {"tool": "postage", "args": {"grams": "{{1}}"}},
+    ],
+    "How heavy is parcel C9?": [{"tool": "weigh", "args": {"parcel": "C9"}}],
+}
 _VERIFIER = (
     "Does the result carry out the step? Reply with JSON only: "
     '{"ok": true}, or {"ok": false, "reason": "..."} if it is missing, refused or wrong.'
@@ -62,7 +70,14 @@ class Planning(Loop):
     def plan_prompt(self, messages: Messages) -> Prompt:
         listed = "\n".join(map(_signature, self.tools.values()))
         system = f"{self.instructions}\n\n{_PLANNER}\n\nTools:\n{listed or 'none'}"
+        if self.caller.small:  # In the system text, examples are part of the cached prefix.
+            for task, plan in self.worked_plans().items():
+                system += f"\n\nExample task: {task}\n{json.dumps({'plan': plan})}"
         return Prompt(system, messages, options=self._held_to(_plan_schema(self.tools.values())))
+
+    def worked_plans(self) -> dict[str, list[Any]]:
+        """Tasks and their plans, to show a small model. Its grammar allows only the real tools."""
+        return _WORKED
 
     async def objection(self, run: Run, step: Step) -> str | None:
         """Why the result of a sentence step is not good enough, if it is not."""

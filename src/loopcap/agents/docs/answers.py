@@ -3,16 +3,17 @@
 import re
 from collections.abc import Iterable, Sequence
 from decimal import ROUND_HALF_UP, Context, Decimal
-from typing import Any
 
 from loopcap.agents.docs.excerpts import best_sentences
 from loopcap.agents.docs.figures import cell_figure, figures
 from loopcap.agents.docs.passages import Passage
-from loopcap.agents.docs.tools import parsed, passages_in
+from loopcap.agents.docs.tools import NOTHING, parsed, passages_in
 from loopcap.agents.docs.words import terms
+from loopcap.outcome import Ending
 from loopcap.store.records import Call
 from loopcap.text import brief
 
+NO_ANSWER = f"{NOTHING} that question."
 _ROUNDING = Context(prec=5000, rounding=ROUND_HALF_UP)
 _MAX_CITATIONS = 12
 
@@ -26,18 +27,32 @@ def rounded(value: str) -> str:
     return f"{_ROUNDING.quantize(number, Decimal(1).scaleb(-places)):f}"
 
 
-def with_sources(answer: str, cited: Sequence[Passage]) -> str:
-    lines = [f"[{passage.source}] {brief(passage.text, 400)}" for passage in cited]
-    return "\n\n".join(filter(None, [answer, "\n".join(dict.fromkeys(lines))]))
+def worked(call: Call, unit: str = "") -> str:
+    """A calculation's result, with its working."""
+    result = f"{rounded(value_of(call) or '')} {unit}".replace(" %", "%").rstrip()
+    return f"{result} ({brief(str(call.args['expression']), 200)})"
 
 
-def output(value: str | None, cited: Iterable[Passage]) -> dict[str, Any]:
-    """A value that is only a figure becomes a number."""
+def ending(answer: str, value: str | None, cited: Sequence[Passage]) -> Ending:
+    """An answer with its sources under it. A value that is only a figure becomes a number."""
+    lines = dict.fromkeys(f"[{passage.source}] {brief(passage.text, 400)}" for passage in cited)
     citations = [
         {"file": p.name, "line": p.line, "page": p.page, "paragraph": p.paragraph, "text": p.text}
         for p in dict.fromkeys(cited)
     ]
-    return {"value": value and _typed(value), "citations": citations}
+    return Ending(
+        status="answered",
+        answer="\n\n".join(filter(None, [answer, "\n".join(lines)])),
+        output={"value": value and _typed(value), "citations": citations},
+    )
+
+
+def quoted(words: str, question: str, found: Sequence[Passage]) -> Ending:
+    """An answer that was copied from a passage, with the sentence that it came from."""
+    if words == NO_ANSWER:
+        return ending(words, None, [])
+    pieces = best_sentences(question, found)
+    return ending(words, words, [p for p in pieces if words in " ".join(p.text.split())][:1])
 
 
 def _typed(value: str) -> str | int | float:
@@ -66,7 +81,7 @@ def supporting(answer: str, calls: Sequence[Call]) -> list[Passage]:
     sums = " ".join(str(call.args.get("expression")) for call in calls if call.tool == "calc")
     used = _numbers(sums or answer)
     cited: list[Passage] = []
-    for call in calls:
+    for call in (call for call in calls if call.tool == "lookup"):
         pieces = best_sentences(f"{call.args.get('query')} {answer}", found_by([call]))
         unseen = set(used)
         chosen = []
@@ -84,9 +99,7 @@ def value_in(answer: str, question: str, calls: Sequence[Call]) -> str:
         return results[-1]
     words = re.sub(r"\S+\.\w+(?::\d+|, (?:page|paragraph|line) \d+)", "", answer)
     asked = _numbers(question)
-    new = {
-        f.value for f in figures(words) if abs(f.number) not in asked and words[f.start].isascii()
-    }
+    new = {f.value for f in figures(words) if abs(f.number) not in asked}
     wants_figure = not re.match(
         r"(?i)\W*(?:who|where|why|which(?! year)|how (?!m|l|t|o))", question
     )

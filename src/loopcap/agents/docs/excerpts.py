@@ -3,16 +3,28 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
+from operator import itemgetter
 
 from loopcap.agents.docs.asking import read_query
 from loopcap.agents.docs.figures import YEAR, figures
 from loopcap.agents.docs.index import context
 from loopcap.agents.docs.passages import Passage
 from loopcap.agents.docs.words import sentences, terms
+from loopcap.errors import ModelError
+from loopcap.models.embeddings import embed
+
+_EMBEDDED = 8
 
 
 def best_sentences(query: str, passages: Sequence[Passage]) -> list[Passage]:
     """The sentences and table rows of ranked passages, those nearest the query first."""
+    return [piece for _, piece in scored_sentences(query, passages)]
+
+
+def scored_sentences(
+    query: str, passages: Sequence[Passage], *, semantic: bool = False
+) -> list[tuple[float, Passage]]:
     asking, wanted = read_query(query), set(terms(query))
     pieces = [
         (rank, passage.part(offset, text), set(terms(text)))
@@ -34,7 +46,13 @@ def best_sentences(query: str, passages: Sequence[Passage]) -> list[Passage]:
         kinds = {figure.kind for figure in figures(piece.text)}
         return sum(found) / total + 0.15 * (rank == 0) + 0.15 * (asking.kind in kinds)
 
-    return [pieces[index][1] for index in sorted(range(len(pieces)), key=score, reverse=True)]
+    scored = [(score(index), piece) for index, (_, piece, _) in enumerate(pieces)]
+    scored.sort(key=itemgetter(0), reverse=True)
+    if semantic and len(scored := scored[:_EMBEDDED]) > 1:
+        with suppress(ModelError):  # The retriever has said that the model is missing.
+            asked, *rows = embed([query, *(piece.text for _, piece in scored)])
+            scored = [(s + float(asked @ row), p) for (s, p), row in zip(scored, rows, strict=True)]
+    return sorted(scored, key=itemgetter(0), reverse=True)
 
 
 def is_about(query: str, passages: Sequence[Passage]) -> bool:

@@ -1,7 +1,8 @@
 """Picking the number that was asked for, from prose or from a table."""
 
+import functools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from loopcap.agents.docs.asking import MOVEMENT, Asking, kindred, read_query
@@ -55,6 +56,11 @@ def find_facts(retriever: Retriever, query: str) -> list[Fact]:
         passages += retriever._candidates([*asking.weights, *like], _PASSAGES // 3)
     facts = rank(asking, list(dict.fromkeys(passages)))
     return [fact._replace(figure=_in_scale(fact.figure, asking.scale)) for fact in facts]
+
+
+def finder(retriever: Retriever) -> Callable[[str], list[Fact]]:
+    """`find_facts` for one question, whose readings ask for the same things again."""
+    return functools.cache(functools.partial(find_facts, retriever))
 
 
 def rank(asking: Asking, passages: Sequence[Passage]) -> list[Fact]:

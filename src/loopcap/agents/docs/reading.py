@@ -2,19 +2,25 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
-from loopcap.agents.docs.excerpts import best_sentences
-from loopcap.agents.docs.figures import cell_figure, figures
+from loopcap.agents.docs.answers import NO_ANSWER
+from loopcap.agents.docs.excerpts import scored_sentences
+from loopcap.agents.docs.figures import YEAR, cell_figure, figures
 from loopcap.agents.docs.passages import Passage
-from loopcap.models.caller import Prompt
+from loopcap.agents.docs.wording import OPERATIONS
+from loopcap.agents.docs.words import terms
+from loopcap.models.caller import Caller, Prompt
+from loopcap.run import Run
 
-NOT_STATED = "(not stated)"
+_NOT_STATED = "(not stated)"
 _CHARACTERS = 520  # Reading is the slow part.
 _PIECES = 3
-_TOKEN = re.compile(r"[$€£]?\w+(?:[-.,:/'\u2019]\w+)*%?")
+_NEARLY = 0.3  # A sentence that scores this much below the best only distracts.
+_LONGEST = 4  # Words that an answer may spend before it says something new.
+_TOKEN = re.compile(r"(?:(?<!\w)[-\u2212])?[$€£]?\w+(?:[-.,:/'\u2019]\w+)*%?")
 
 _QUOTE = "Answer the question with a few words copied from the text."
 _QUOTES = [
@@ -46,31 +52,84 @@ _CALCULATIONS = [
 ]
 
 
+def is_one_question(task: str) -> bool:
+    """Whether a task is a single question that words from the text can answer."""
+    is_question = re.fullmatch(r"(?i)(?:wh|how|in wh)[^?]*\??", task)
+    more = re.search(r"(?i)\b(?:then|times|plus|multipl\w+|and (?:wh\w+|how))\b|[.;] \w", task)
+    amounts = [figure for figure in figures(task) if figure.kind != "year" and figure.number != 1]
+    return bool(is_question) and not (more or amounts or OPERATIONS.search(task))
+
+
 def excerpt(question: str, passages: Sequence[Passage]) -> list[Passage]:
-    """The best sentences that fit, in the order of the documents."""
-    best, *others = best_sentences(question, passages)[:_PIECES]
-    chosen = [best]
-    for piece in others:
-        if sum(len(p.text) for p in chosen) + len(piece.text) <= _CHARACTERS:
+    """The sentences that may hold the answer, in the order of the documents."""
+    scored = scored_sentences(question, passages, semantic=True)[:_PIECES]
+    chosen = [scored[0][1]]
+    for score, piece in scored[1:]:
+        fits = sum(len(p.text) for p in chosen) + len(piece.text) <= _CHARACTERS
+        if fits and score >= scored[0][0] - _NEARLY:
             chosen.append(piece)
     whole = "\n".join(passage.text for passage in passages)
     return sorted(chosen, key=lambda piece: whole.find(piece.text))
 
 
-def quoting(question: str, pieces: Sequence[Passage]) -> Prompt:
-    """Ask for a run of words from the pieces. The model can write nothing else."""
+async def quote(caller: Caller, run: Run, question: str, pieces: Sequence[Passage]) -> str:
+    """Have the model copy the answer from the pieces. It can write nothing else."""
+    reply = await caller.ask(
+        run, _prompt(_QUOTE, _QUOTES, question, pieces, spans(question, pieces))
+    )
+    words = reply.text.strip()
+    words += ")" * (words.count("(") > words.count(")"))
+    return NO_ANSWER if words in ("", _NOT_STATED) else words
+
+
+def spans(question: str, pieces: Sequence[Passage]) -> str:
+    """A grammar for any run of words within a clause that says more than the question does.
+
+    Rule `a` is a run that may stop after this word; rule `b` has yet to say something new.
+    """
+    asked, is_answer = set(terms(question)), _answer_test(question, pieces)
     rules, starts = [], []
     for number, piece in enumerate(pieces):
         text = _flat(piece)
         tokens = list(_TOKEN.finditer(text))
-        for i, (token, following) in enumerate(zip(tokens, [*tokens[1:], None], strict=True)):
-            gap = text[token.end() : following.start()] if following else ""
-            closing = ' ")"?' if text[token.end() :].startswith(")") else ""
-            more = f" ({_literal(gap)} w{number}x{i + 1}{' |' + closing[:-1] if closing else ''})?"
-            rules.append(f"w{number}x{i} ::= {_literal(token[0])}{more if following else closing}")
-            starts.append(f"w{number}x{i}")
-    root = f"root ::= {' | '.join([*starts, _literal(NOT_STATED)])}"
-    return _prompt(_QUOTE, _QUOTES, question, pieces, "\n".join([root, *rules]))
+        reach = _LONGEST  # How far on the next word that can answer is.
+        for i in reversed(range(len(tokens))):
+            word, name = tokens[i], f"{number}x{i}"
+            gap = text[word.end() : tokens[i + 1].start()] if i + 1 < len(tokens) else ";"
+            joins = not re.search(r"[;|\[\]\u2014]", gap)
+            rules.append(
+                f"a{name} ::= {_literal(word[0])}"
+                + (f" ({_literal(gap)} a{number}x{i + 1})?" if joins else "")
+            )
+            if is_answer(word[0], asked):
+                rules.append(f"b{name} ::= a{name}")
+                reach = 0
+            elif (reach := reach + 1 if joins else _LONGEST) < _LONGEST:
+                rules.append(f"b{name} ::= {_literal(word[0])} {_literal(gap)} b{number}x{i + 1}")
+            if reach < _LONGEST:
+                starts.append(f"b{name}")
+    return "\n".join([f"root ::= {' | '.join([*starts, _literal(_NOT_STATED)])}", *rules])
+
+
+def _answer_test(question: str, pieces: Sequence[Passage]) -> Callable[[str, set[str]], bool]:
+    """What an answer must hold: a year for "when", a figure for "how many", else a new word."""
+
+    def is_new(word: str, asked: set[str]) -> bool:
+        return bool(set(terms(word)) - asked)
+
+    def is_year(word: str, asked: set[str]) -> bool:
+        return bool(YEAR.search(word)) and is_new(word, asked)
+
+    def is_amount(word: str, asked: set[str]) -> bool:
+        return any(figure.kind != "year" for figure in figures(word)) and is_new(word, asked)
+
+    wanted = is_new
+    if re.search(r"(?i)\b(?:what|which) year\b|\bwhen (?:did|was|were)\b", question):
+        wanted = is_year
+    elif re.search(r"(?i)\bhow many\b|\bwhat percent", question):
+        wanted = is_amount
+    words = [word for piece in pieces for word in _TOKEN.findall(piece.text)]
+    return wanted if any(wanted(word, set(terms(question))) for word in words) else is_new
 
 
 def calculating(question: str, pieces: Sequence[Passage]) -> Prompt:
