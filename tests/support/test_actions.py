@@ -90,6 +90,7 @@ def test_code_follows_the_conversation_for_a_small_model(db):
     assert "2 x USB-C Cable" in chat.say("the cables").answer
     assert "would be $9.50" in chat.say("no, just one cable").answer
     assert "is started" in chat.say("yes").answer
+    assert "$9.50 (reference R-" in chat.say("What is the status of my return?").answer
     assert "can't find that in your orders" in chat.say("Cancel the laptop").answer
     both = chat.say("Where is my lamp? And which payment methods can I use?").answer
     assert "JD55018274" in both

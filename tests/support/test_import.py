@@ -1,5 +1,6 @@
 import json
 
+import docx
 import openpyxl
 import pytest
 
@@ -66,6 +67,21 @@ def test_a_bad_file_imports_nothing(database, tmp_path, bad, message):
     with pytest.raises(UsageError, match=message):
         load(database, tmp_path, row(), bad)
     assert not sql.has_orders(database)
+
+
+def test_a_total_row_and_ids_saved_as_floats(database, tmp_path):
+    load(database, tmp_path, row(order="7001.0"), "Total,,,,,,1,5.00")
+    assert [order.id for order in own_desk(database).orders("ann")] == ["7001"]
+
+
+def test_a_policy_in_a_word_file(tmp_path):
+    document = docx.Document()
+    document.add_heading("Returns")
+    document.add_paragraph("Returns are free.")
+    document.save(tmp_path / "terms.docx")
+    assert read(tmp_path / "terms.docx").policies == {
+        "terms.docx": "# Returns\n\nReturns are free."
+    }
 
 
 def test_an_unknown_status_can_be_mapped(database, tmp_path):

@@ -1,5 +1,6 @@
 """`loopcap support`."""
 
+import shlex
 from typing import Annotated
 
 import typer
@@ -32,8 +33,9 @@ def support(
     from loopcap.agents.support import webhook
     from loopcap.agents.support.agent import support_agent
     from loopcap.agents.support.shop.sql import has_orders
-    from loopcap.cli.talk import talk
+    from loopcap.cli.talk import EXIT, talk
     from loopcap.store.database import Database
+    from loopcap.store.records import new_id
 
     db = Database.open(settings.db)
     if not (sample or backend or has_orders(db)):
@@ -49,8 +51,13 @@ def support(
         db=settings.db,
     )
     webhook.settings()
+    settings.thread = new_id("t_") if settings.thread is None else settings.thread
     try:
         talk(agent, message, settings, context={"customer_id": customer})
+    except typer.Exit as ended:
+        if ended.exit_code == EXIT["waiting"]:
+            warn(f"Or send the customer's yes or no, with --thread {shlex.quote(settings.thread)}.")
+        raise
     finally:
         if left := webhook.flush(db):
             warn(f"The webhook has not taken {count(left, 'event')}. See `loopcap shop deliver`.")

@@ -1,5 +1,6 @@
 """The service desk: every read and every action, for one customer at a time, under the rules."""
 
+import re
 import secrets
 from collections import defaultdict
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ from loopcap.errors import ToolError
 from loopcap.store.database import Database
 
 Kind = Literal["return", "cancellation"]
+_ABOUT_A_REFUND = re.compile(r"\bmy (return|refund|cancellation|money)\b", re.IGNORECASE)
 
 
 class NeedsPerson(ToolError):
@@ -61,7 +63,8 @@ class Desk:
         return sorted(orders, key=lambda order: (order.placed_at, order.id), reverse=True)
 
     def describe(self, customer_id: str, wanted: Wanted) -> str:
-        order = resolving.find_order(self.orders(customer_id), wanted)
+        suits = _has_refund if _ABOUT_A_REFUND.search(wanted.message) else lambda _: True
+        order = resolving.find_order(self.orders(customer_id), wanted, suits)
         amount = wording.money(total(order.items), order.currency)
         facts = [wording.status(order)]
         facts.append(f"It was placed on {wording.day(order.placed_at)} and came to {amount}.")
@@ -152,6 +155,10 @@ class Desk:
 
 def today() -> date:
     return datetime.now(UTC).date()
+
+
+def _has_refund(order: Order) -> bool:
+    return order.status in ("cancelled", "returned") or any(item.returned for item in order.items)
 
 
 def _remaining(order: Order) -> list[Item]:

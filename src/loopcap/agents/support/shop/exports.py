@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
+from itertools import islice
 from pathlib import Path
 
 from loopcap.agents.support.shop.orders import Item, Order, Parcel, Status, TrackingEvent
@@ -18,6 +19,7 @@ from loopcap.files.records import read_records
 from loopcap.text import storable
 
 MAX_BYTES = 128 * 1024**2
+MAX_ROWS = 500_000
 MAX_QUANTITY = 10**6
 MAX_PRICE = 10**12
 MAX_ID_LENGTH = 200
@@ -65,7 +67,9 @@ class _Export:
     ) -> None:
         self.path, self.reading = path, reading
         records = read_records(path, columns, required, max_bytes=MAX_BYTES)
-        rows = [(place, cells) for place, cells in records if not _is_total(cells)]
+        rows = list(islice((row for row in records if not _is_total(row[1])), MAX_ROWS + 1))
+        if len(rows) > MAX_ROWS:
+            raise UsageError(f"{path} has over {MAX_ROWS:,} rows. Split it between two orders.")
         self.places = [place for place, _ in rows]
         self.cells = {name: [_tidy(row[i]) for _, row in rows] for i, name in enumerate(columns)}
 
