@@ -9,6 +9,7 @@ from loopcap.agents.qa import review
 from loopcap.agents.qa.facts import Facts
 from loopcap.agents.qa.load import load_triage
 from loopcap.agents.qa.names import Names
+from loopcap.agents.qa.questions import ERROR, obvious_calls
 from loopcap.testing import ScriptedModel, call
 from tests.qa.helpers import junit, triage, write
 
@@ -149,6 +150,22 @@ def test_a_small_model_is_asked_once_and_follows_the_thread(db):
     first = agent.run(QUESTION)
     assert (first.answer, first.usage.cycles, first.usage.tool_calls) == (RIGHT, 1, 4)
     assert calls_of(agent.run("Why did they fail?", thread_id=first.thread_id)) == calls_of(first)
+
+
+@pytest.mark.parametrize(
+    ("question", "first_arguments"),
+    [
+        ("Is login flaky? Compare it with checkout_pay.", ["login", "checkout_pay"]),
+        ("Why is the checkout test red in CI?", ["checkout"]),
+        ("Does checkout_pay get the total wrong?", ["checkout_pay"]),
+        ("Which tests are flaky?", ["flaky"]),
+        ("Is the build ok?", ["all"]),
+        ("Hello there", []),
+    ],
+)
+def test_the_obvious_calls(question, first_arguments):
+    calls = obvious_calls(question, [], Facts(load_triage(sample=True)))
+    assert [v for tool, args in calls if tool != ERROR for v in args.values()] == first_arguments
 
 
 def test_a_small_models_made_up_figure_is_not_shown(db):

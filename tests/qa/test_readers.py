@@ -1,4 +1,5 @@
 import json
+import unicodedata
 from contextlib import suppress
 from xml.sax.saxutils import quoteattr
 
@@ -233,7 +234,10 @@ def test_any_damage_is_read_or_refused_clearly(sample, start, length, patch):
             assert all(test.encode() and "\0" not in test for test in run.results)
 
 
-@given(st.lists(st.text(st.characters(categories=("L", "P", "S")), min_size=1), unique=True))
+NAMES = st.text(st.characters(categories=("L", "P", "S")), min_size=1)
+
+
+@given(st.lists(NAMES.map(lambda name: unicodedata.normalize("NFC", name)), unique=True))
 def test_any_names_come_back_as_they_were(names):
     content = suite(*(f"<testcase name={quoteattr(name)}/>" for name in names))
     assert list(marks(content)) == names

@@ -17,15 +17,11 @@ from loopcap.store.database import Database
 T = TypeVar("T")
 
 _BATCH = 5000
-_POSTGRES_LOCK = 0x74657374
 
 
 def save(database: Database, parts: list[Run], keep: int | None = None) -> int:
     """Store what is not stored yet, all or nothing. Return the number of runs that changed."""
-    with database.write() as connection:
-        if not database.is_sqlite:  # The jobs of a matrix finish together.
-            connection.execute(sa.text("SET LOCAL idle_in_transaction_session_timeout = 0"))
-            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_POSTGRES_LOCK)))
+    with database.write(bulk=True) as connection:
         runs = merge(_new_parts(connection, parts))
         stored = _run_ids(connection, runs)
         now = time.time()

@@ -1,7 +1,8 @@
 """The prompt with which a small model words an answer.
 
 It is slow to read and easily led, so it gets the conclusions and nothing else. A grammar opens
-each test's sentence with its verdict, so that none is left out; the rest is the model's own.
+each test's sentence with its verdict, so that none is left out, and lets it quote only the real
+error. The reasons and the advice are its own words.
 """
 
 import json
@@ -25,22 +26,18 @@ It fails with "KeyError: 'title'".
 Facts: The verdict on sync_mail is unsure: it failed in its only run, which is too little to \
 tell. Rerun it on the same commit. Error: expected 3 but got 2
 Question: Why does sync_mail fail?
-Answer: The verdict on sync_mail is unsure, because it failed in its only run, so rerun it on \
-the same commit. It failed with "expected 3 but got 2".
+Answer: The verdict on sync_mail is unsure, because it failed in its only run. It failed with \
+"expected 3 but got 2". Rerun it on the same commit to tell.
 
 Facts: upload is flaky: it passed on a retry in 2 runs. Error: socket closed
 Facts: resize is broken: it failed all 8 of its runs. Error: width was 0
 Question: Compare upload and resize.
-Answer: upload is flaky, because it passed on a retry in 2 runs after a closed socket. \
-resize is broken, because it failed all 8 of its runs with a width of 0."""
+Answer: upload is flaky, because it passed on a retry in 2 runs; its error was "socket closed". \
+resize is broken, because it failed all 8 of its runs; its error was "width was 0"."""
 
-# A sentence ends at a full stop that is outside quotes and not inside a number or a name.
-_SENTENCE = r"""
-rest ::= ([^."\n] | "." [^ ."\n] | quote)+ "."
-error ::= "It failed with " | "It fails with " | "Its last error was "
-quote ::= "\"" [^"\n]+ "\""
-"""
-_TOKENS_A_SENTENCE = 70
+# A full stop ends a sentence, unless it is inside a number or a name.
+_WORDS = r'words ::= ([^."\n] | "." [^ ."\n])+'
+_TOKENS_A_SENTENCE = 90
 
 
 def wording_prompt(question: str, tests: Sequence[str], facts: Facts) -> Prompt:
@@ -48,10 +45,14 @@ def wording_prompt(question: str, tests: Sequence[str], facts: Facts) -> Prompt:
     for test in tests:
         error = facts.error(test)
         lines.append(f"Facts: {facts.conclusion(test)}{error and f' Error: {error}'}")
-        sentences += [f"{_literal(f'{opening}, ')} rest" for opening, _ in facts.verdicts(test)]
-    if len(tests) == 1 and facts.error(tests[0]):
-        sentences.append("error rest")
-    grammar = "root ::= " + ' " " '.join(sentences) + _SENTENCE
+        quote = _literal(f'"{error}"')
+        ending = f'{quote}? "."' if error and len(tests) > 1 else '"."'
+        sentences += [f"{_literal(f'{said}, ')} words {ending}" for said, _ in facts.verdicts(test)]
+        if len(tests) == 1 and error:
+            sentences.append(f'"It " ("failed" | "fails") " with " {quote} "."')
+        if len(tests) == 1 and "Rerun" in facts.conclusion(test):
+            sentences.append('"Rerun " words "."')
+    grammar = "root ::= " + ' " " '.join(sentences) + f"\n{_WORDS}"
     asked = "\n".join([*lines, f"Question: {brief(question, 300)}"])
     options = {"grammar": grammar, "max_tokens": _TOKENS_A_SENTENCE * len(sentences)}
     return Prompt(_INSTRUCTIONS, [HumanMessage(asked)], options=options)
