@@ -42,6 +42,7 @@ class Program:
     source: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
     mcp: str | None = None
+    limits: dict[str, Any] = field(default_factory=dict)
 
     def graph(self) -> StateGraph[Any]:
         return react_graph(self.loop)
@@ -78,6 +79,8 @@ class Program:
             price=caller.price,
             mcp=self.mcp,
             budget=asdict(self.loop.budget),
+            limits=self.limits,
+            small=caller.small,
         )
 
     def configured(self, spec: Spec, more_tools: Iterable[Tool] = ()) -> Self:
@@ -94,7 +97,8 @@ class Program:
         budget = Budget(**{**asdict(self.loop.budget), **spec.budget})
         tools = by_name([*self.loop.tools.values(), *more_tools])
         loop = replace(self.loop, caller=caller, budget=budget, tools=tools)
-        return replace(self, loop=loop, mcp=spec.mcp or self.mcp)
+        limits = {k: v for k, v in spec.budget.items() if v != getattr(self.loop.budget, k)}
+        return replace(self, loop=loop, mcp=spec.mcp or self.mcp, limits=self.limits | limits)
 
     def submit(
         self,

@@ -15,6 +15,7 @@ from loopcap.budget import Budget
 from loopcap.events import Event, Listener, Notice, TextDelta
 from loopcap.notes import is_request, request_index
 from loopcap.outcome import Ending, Usage
+from loopcap.store import tape
 from loopcap.store.journal import Journal
 from loopcap.store.records import Call, Progress, new_id
 
@@ -52,6 +53,8 @@ class Run:
         self._commit_lock = asyncio.Lock()
         self.visited: set[str] = set()  # calls that the tools node has seen in this process
         self._unsaved: list[Event] = []
+        self._taped: list[str] = []
+        self.last_offer: object = None  # the instructions and tools that the tape has last
         self._noticed: set[str] = set()
         self._clock_zero = time.monotonic() - self.usage.seconds
 
@@ -100,6 +103,11 @@ class Run:
         if self.listener:
             self.listener(event)
 
+    def record(self, kind: str, **fields: Any) -> None:
+        """Put an entry on the tape, with the next commit."""
+        if self.journal:
+            self._taped.append(tape.entry(kind, calls=len(self.calls), **fields))
+
     def notice_once(self, text: str) -> None:
         if text not in self._noticed:
             self._noticed.add(text)
@@ -123,7 +131,11 @@ class Run:
         if self.journal is None:
             return
         async with self._commit_lock:
+            if ending:
+                waiting = {call.id: call.state for call in self.calls.values() if call.waits}
+                self.record("ending", status=ending.status, reason=ending.reason, waiting=waiting)
             events, self._unsaved = self._unsaved, []
+            taped, self._taped = self._taped, []
             await uninterrupted(
                 self.journal.commit,
                 self.snapshot(),
@@ -131,6 +143,7 @@ class Run:
                 scope=self.scope,
                 calls=calls,
                 events=events,
+                taped=taped,
                 ending=ending,
                 waits=ending is not None and any(call.waits for call in self.calls.values()),
             )

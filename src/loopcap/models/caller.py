@@ -16,7 +16,7 @@ from pydantic_core import to_json
 from loopcap import tracing
 from loopcap.errors import ModelError, UsageError
 from loopcap.events import ModelCalled, Notice, TextDelta
-from loopcap.models import window
+from loopcap.models import taping, window
 from loopcap.models.examples import Example, as_text
 from loopcap.models.faults import Fault, classify
 from loopcap.models.naming import PROVIDERS, default_name, load_model
@@ -95,6 +95,15 @@ class Caller:
         if run.progress.stop or run.usage.cycles >= run.budget.cycles:
             raise StopRunError(run.progress.stop or "cycles", run.progress.detail)
         run.stop_if_draining()
+        try:
+            reply = await self._reply(run, prompt)
+        except StopRunError as stop:
+            taping.record(run, prompt, stop)
+            raise
+        taping.record(run, prompt, reply)
+        return reply
+
+    async def _reply(self, run: Run, prompt: Prompt) -> AIMessage:
         try:
             if isinstance(self.model, NativeModel):
                 with run.clock_stopped():

@@ -11,7 +11,7 @@ from langchain_core.messages import HumanMessage
 
 from loopcap.errors import NotFoundError, UsageError
 from loopcap.outcome import Ending
-from loopcap.store import history, journal
+from loopcap.store import history, journal, tape
 from loopcap.store.database import Database
 from loopcap.store.records import Call, Progress, RunRecord, Spec, new_id
 from loopcap.store.schema import messages, request_keys, runs, threads
@@ -95,6 +95,8 @@ def decide(db: Database, thread_id: str, decisions: Decisions, check_edit: Check
         for call_id, verdict in verdicts.items():
             call, edit = waiting[call_id], decisions.edit.get(call_id)
             _apply(call, verdict, None if edit is None else check_edit(call.tool, edit))
+        edits = dict(decisions.edit)
+        tape.add(connection, run.id, [tape.entry("decision", verdicts=verdicts, edits=edits)])
         _requeue(connection, run, [waiting[call_id] for call_id in verdicts])
         return run.id
 
@@ -181,6 +183,7 @@ def _as_reply(
     length = connection.scalar(sa.select(sa.func.count()).where(messages.c.run_id == run.id))
     row = {"run_id": run.id, "position": length, "scope": "", **history.encode(HumanMessage(text))}
     connection.execute(messages.insert(), row)
+    tape.add(connection, run.id, [tape.entry("message", text=text)])
     _requeue(connection, run, asked)
     return run.id
 

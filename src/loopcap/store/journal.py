@@ -8,7 +8,7 @@ from langchain_core.messages import BaseMessage
 
 from loopcap.events import Event
 from loopcap.outcome import Ending
-from loopcap.store import history, schema, tickets
+from loopcap.store import history, schema, tape, tickets
 from loopcap.store.leases import Lease
 from loopcap.store.records import Call, RunRecord
 
@@ -51,6 +51,7 @@ class Journal:
         scope: str = "",
         calls: Sequence[Call] = (),
         events: Sequence[Event] = (),
+        taped: Sequence[str] = (),
         ending: Ending | None = None,
         waits: bool = False,
     ) -> None:
@@ -69,6 +70,7 @@ class Journal:
             if new:
                 connection.execute(_ADD_CALL, new)
             update_calls(connection, run_id, [c for c in calls if c.id in self._stored_calls])
+            tape.add(connection, run_id, taped)
             changes["last_event"] = add_events(connection, self.record, events)
             if ending:
                 changes |= ending_columns(ending, is_open=waits)

@@ -109,6 +109,8 @@ class Spec(BaseModel):
     price: tuple[float, float] | None = None
     mcp: str | None = None  # the path of an MCP configuration
     budget: dict[str, Any] = {}
+    limits: dict[str, Any] = {}  # the part of the budget that options set, not the agent
+    small: bool = False  # ready agents decide more in code for a small model
 
 
 @dataclass

@@ -82,6 +82,15 @@ events = sa.Table(
     sa.Column("body", sa.JSON, nullable=False),
 )
 
+tape = sa.Table(
+    "tape",
+    metadata,
+    sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    _belongs_to("run"),
+    sa.Column("body", sa.Text, nullable=False),
+    sa.Index("ix_tape_run_id", "run_id"),
+)
+
 request_keys = sa.Table(
     "request_keys",
     metadata,
