@@ -10,6 +10,7 @@ from tests.acceptance.fake_provider import FakeProvider
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
+FOREIGN = ("GITHUB_", "LANGSMITH_", "LANGCHAIN_", "TEMPORAL_", "PG", "OLLAMA_", "OTEL_")
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
@@ -17,15 +18,17 @@ DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 def isolated(tmp_path, monkeypatch):
     """Keep every test away from the user's database, keys and CI variables."""
     for name in os.environ:
-        if name.endswith("_API_KEY") or name.startswith(("GITHUB_", "LANGSMITH_", "LANGCHAIN_")):
+        if name.endswith("_API_KEY") or name.startswith(FOREIGN):
             monkeypatch.delenv(name)
     monkeypatch.delenv("LOOPCAP_MODEL", raising=False)
     monkeypatch.setenv("LOOPCAP_DB", str(tmp_path / "default.db"))
 
 
 @pytest.fixture
-def db(tmp_path):
-    """The address of an empty database."""
+def db(request, tmp_path):
+    """The address of an empty database: SQLite, or Postgres under --postgres."""
+    if request.config.getoption("postgres"):
+        return request.getfixturevalue("postgres_url")
     return str(tmp_path / "loopcap.db")
 
 

@@ -30,6 +30,10 @@ _log = logging.getLogger("loopcap")
 _log.addHandler(logging.NullHandler())
 
 
+class HeldError(Exception):
+    """A live process holds the thread, and this host does not wait."""
+
+
 @dataclass(frozen=True)
 class Host:
     """The process that advances a thread: a script, the CLI, a server or a worker."""
@@ -39,6 +43,7 @@ class Host:
     listener: Listener | None = None
     wants_deltas: bool = False
     draining: Callable[[], bool] = lambda: False  # once true, DrainedError at the next safe point
+    waits: bool = True  # for a thread that another process holds; if not, HeldError
 
 
 async def advance(host: Host, thread_id: str, run_id: str | None = None) -> Outcome:
@@ -56,6 +61,8 @@ async def advance(host: Host, thread_id: str, run_id: str | None = None) -> Outc
             if lease is None:
                 lease = await _acquire(host.db, thread_id)
             if lease is None:
+                if not host.waits:
+                    raise HeldError
                 if host.listener and not told:
                     host.listener(Notice(text="Waiting for the process that holds this thread."))
                 told = True

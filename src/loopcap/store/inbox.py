@@ -56,12 +56,15 @@ def submit(
     confirms: Confirms | None = None,
 ) -> str:
     """Commit a message and return its run's id. Sent again with the same key, it adds nothing."""
-    text, context = _checked(thread_id, text, context or {})
+    _check_id("A thread id", thread_id)
+    _check_id("A customer id", owner or "-")
+    _check_id("An idempotency key", key or "-")
+    text, context = _checked(text, context or {})
     digest = hashlib.sha256(json.dumps([text, context], sort_keys=True).encode()).hexdigest()
     blank = {"id": thread_id, "agent": spec.name, "owner": owner, "run_count": 0, "fence": 0}
     with db.write() as connection:
-        connection.execute(db.insert_missing(threads), {**blank, "updated_at": 0})
-        thread = _lock(connection, thread_id)
+        while (thread := connection.execute(_LOCK, {"thread": thread_id}).first()) is None:
+            connection.execute(db.insert_missing(threads), {**blank, "updated_at": 0})
         if thread.owner != owner:
             raise NotFoundError(f"Thread {thread_id} is someone else's. Choose another thread id.")
         if key and (known := _keyed_run(connection, thread_id, key, digest)):
@@ -128,11 +131,12 @@ _QUEUED: dict[str, Any] = {
 _LOCK = sa.select(threads).where(threads.c.id == sa.bindparam("thread")).with_for_update()
 
 
-def _checked(thread_id: str, text: str, context: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
-    if not (isinstance(thread_id, str) and thread_id.isprintable()) or not (
-        0 < len(thread_id) <= MAX_ID_CHARS
-    ):
-        raise UsageError(f"A thread id must be 1 to {MAX_ID_CHARS} printable characters.")
+def _check_id(what: str, given: object) -> None:
+    if not (isinstance(given, str) and given.isprintable() and 0 < len(given) <= MAX_ID_CHARS):
+        raise UsageError(f"{what} must be 1 to {MAX_ID_CHARS} printable characters.")
+
+
+def _checked(text: str, context: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     if not isinstance(text, str) or not text.strip():
         raise UsageError("The message is empty. Give it some text.")
     if len(text) > MAX_MESSAGE_CHARS:

@@ -68,7 +68,9 @@ def acquire(db: Database, thread_id: str) -> Lease | None:
     look = sa.select(threads.c.fence, threads.c.holder, threads.c.lease_until > db.now)
     take = threads.update().values(holder=_holder(), lease_until=db.now + LEASE_SECONDS)
     with db.write() as connection:
-        found = connection.execute(look.where(_THREAD).with_for_update(), {"thread": thread_id})
+        # A locked row is skipped: its holder may be frozen inside a transaction.
+        look = look.where(_THREAD).with_for_update(skip_locked=True)
+        found = connection.execute(look, {"thread": thread_id})
         fence, holder, is_held = found.first() or (None, "", None)
         if fence is None or (is_held and not _is_dead(holder)):
             return None

@@ -23,6 +23,7 @@ _OPEN = (
 _RUN = sa.select(runs).where(runs.c.id == sa.bindparam("run"))
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
 _BATCH = 500
+_LARGEST_INTEGER = 2**31 - 1
 
 
 def missing(thread_id: str) -> NotFoundError:
@@ -87,7 +88,7 @@ def outcome_of(record: RunRecord, calls: Sequence[Call]) -> Outcome:
 
 def events_after(connection: sa.Connection, run_id: str, after: int = 0) -> list[tuple[int, Event]]:
     """A run's stored events with their ids, which count from 1 without gaps."""
-    events = schema.events.c
+    events, after = schema.events.c, min(after, _LARGEST_INTEGER)
     query = sa.select(events.id, events.body).where(events.run_id == run_id, events.id > after)
     rows = connection.execute(query.order_by(events.id))
     return [(row.id, _EVENT.validate_python(row.body)) for row in rows]
@@ -107,7 +108,7 @@ def recent(db: Database, limit: int, *, owner: str | None = None) -> list[dict[s
         )
         .join(runs, last)
         .order_by(threads.c.updated_at.desc())
-        .limit(limit)
+        .limit(min(limit, _LARGEST_INTEGER))
     )
     if owner is not None:
         query = query.where(threads.c.owner == owner)
@@ -126,7 +127,9 @@ def prune(db: Database, older_than_seconds: float) -> int:
         # Short transactions, so that live runs can renew their leases in between.
         with db.write() as connection:
             ids = connection.scalars(doomed.with_for_update(skip_locked=True)).all()
-            deleted += connection.execute(threads.delete().where(threads.c.id.in_(ids))).rowcount
+            # Look again under the lock: on Postgres a message may have come meanwhile.
+            still_quiet = threads.delete().where(threads.c.id.in_(ids), ~has_work, ~has_ticket)
+            deleted += connection.execute(still_quiet).rowcount
         if len(ids) < _BATCH:
             return deleted
 

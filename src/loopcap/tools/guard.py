@@ -95,18 +95,21 @@ async def _act(run: Run, tool: Tool, call: Call, execute: Execute) -> None:
         return await _record(run, call, *verdict)
     if any(other.waits and other.position < call.position for other in run.calls.values()):
         return None  # It keeps its place behind an action that waits for a person.
+    may_have_happened = call.state == "running"
     if not tool.read_only:
         run.stop_if_draining()
         call.state = "running"
         await run.commit(calls=[call])
+    for attempt in range(1, 1 + (IDEMPOTENT_ATTEMPTS if tool.idempotent else 1)):
         if run.journal and not run.journal.lease.is_fresh:
             await uninterrupted(run.journal.lease.renew)  # This process may have been frozen.
-    state, result = await _attempt(run, tool, call, execute)
-    for attempt in range(1, IDEMPOTENT_ATTEMPTS if tool.idempotent else 1):
-        if state != "unknown" or run.seconds_left < attempt:
-            break
-        await asyncio.sleep(attempt / 4)
         state, result = await _attempt(run, tool, call, execute)
+        if state != "unknown" or not tool.idempotent or run.seconds_left < attempt:
+            break
+        may_have_happened = True
+        await asyncio.sleep(attempt / 4)
+    if state == "failed" and may_have_happened:  # It speaks for its own attempt only.
+        state, result = "unknown", f"{result} An earlier attempt may have happened."
     return await _record(run, call, state, result)
 
 
@@ -160,7 +163,7 @@ async def _attempt(run: Run, tool: Tool, call: Call, execute: Execute) -> tuple[
             if not tool.read_only and not isinstance(error, ToolError):
                 advice = "Nobody knows whether it happened."
                 state = "unknown"
-                result += f" {advice if isinstance(error, TimeoutError) else _RAISED}"
+                result += f" {advice if isinstance(error, TimeoutError | ConnectionError) else _RAISED}"
         if state != "done":
             tracing.mark_failed(span, state)
         tracing.add_content(span, "tool.call.arguments", call.final_args)
