@@ -48,7 +48,8 @@ def convert(
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()
         work = list(zip(tensors, kinds, strict=True))
-        for (name, values), kind in tqdm(work, "Preparing the model", unit="tensor", mininterval=1):
+        bar = tqdm(work, "Preparing the model", unit="tensor")  # type: ignore[no-untyped-call]
+        for (name, values), kind in bar:
             writer.write_tensor_data(_quantised(_rotary_order(name, values, config), kind))
     finally:
         writer.close()

@@ -63,7 +63,7 @@ class EmbeddedModel(NativeModel):
         self, request: Request, emit: Callable[[AIMessageChunk], None], cancelled: threading.Event
     ) -> None:
         with self._engine().session(cancelled) as session:
-            emit(reply(session, request, lambda text: emit(AIMessageChunk(text))))
+            emit(reply(session, request, lambda text: emit(AIMessageChunk(content=text))))
 
     def _stream(
         self,

@@ -11,6 +11,7 @@ from loopcap import notes
 from loopcap.models.embedded.engine import Turn
 from loopcap.models.embedded.request import Call, Exchange, Request, Step, Tool
 from loopcap.models.examples import Example
+from loopcap.text import call_text
 
 # SmolLM2 learnt to call tools under these words, which are from its model card (Apache-2.0).
 _CHOOSING = (
@@ -66,6 +67,20 @@ def answering(request: Request, examples: Sequence[Example], hint: str = "") -> 
     return _alternating([*turns, _turn("user", hint)])
 
 
+def caution(missing: Sequence[str], undone: Sequence[Tool]) -> str:
+    """What the answer must own up to. Left alone, the model says that all went well."""
+    if missing:
+        return f"(Ask me for the {' and '.join(missing).replace('_', ' ')}.)"
+    names = " or ".join(tool["name"] for tool in undone).replace("_", " ")
+    return names and f"Say that you did not {names}."
+
+
+def checking(request: Request, clause: str) -> list[Turn]:
+    """Ask whether the results meet a condition in the request."""
+    question = f"Is it true that {clause}? Answer Yes or No."
+    return [_turn("user", _results(request.current.steps), question)]
+
+
 def _asked(exchange: Exchange) -> Turn:
     if not exchange.steps:
         return _turn("user", exchange.request)
@@ -79,11 +94,10 @@ def _recalled(exchange: Exchange) -> list[str]:
 
 
 def _results(steps: Iterable[Step]) -> str:
-    lines = []
-    for step in steps:
-        args = ", ".join(f"{name}={_json(value)}" for name, value in step.call.args.items())
-        lines.append(f"{step.call.name}({args}){' failed' if step.failed else ''}: {step.result}")
-    return "\n".join(lines)
+    return "\n".join(
+        f"{call_text(step.call.name, step.call.args)}{' failed' * step.failed}: {step.result}"
+        for step in steps
+    )
 
 
 def _written(calls: Iterable[Call]) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loopcap.errors import ModelError
+from loopcap.models.embedded.cues import rules_out, stems, words
 from loopcap.models.embedded.request import Request, Tool
 from loopcap.models.examples import Example
 
@@ -19,8 +20,12 @@ MAX_TOOLS = 6  # With more, only the nearest are shown.
 _ALIKE = 0.45  # An example at least this near speaks for the request.
 _RIVAL = 0.1  # So does anything within this much of the nearest.
 _STILL_WANTED = 0.3
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
 _EMPTY = {"get", "set", "list", "find", "look", "fetc", "read", "chec", "the", "and", "for"}
+_SMALL_TALK = (
+    *("Hello", "Hi there, how are you?", "Good morning", "Good evening", "Goodbye"),
+    *("Thanks", "Many thanks!", "Great, thank you", "Thanks, that is all", "Thanks, bye"),
+    *("Who are you?", "What can you do?", "Can you help me?"),
+)
 _MAX_REMEMBERED = 8192
 
 _remembered: dict[str, NDArray[np.float32]] = {}
@@ -76,18 +81,20 @@ def still_wanted(request: Request) -> list[Tool]:
     """Unused tools that fit a part of the request which the used ones do not account for."""
     text, names = request.current.request, {step.call.name for step in request.current.steps}
     used = [tool for tool in request.tools if tool["name"] in names]
-    unused = [tool for tool in request.tools if tool["name"] not in names]
+    unused = [
+        tool for tool in request.tools if not (tool["name"] in names or rules_out(text, tool))
+    ]
     if not unused:
         return []
     rest = _vectors([text])[0]
     for vector in _vectors([_summary(tool) for tool in used]):
         rest = rest - vector * (rest @ vector)
-    words = stems(text) - _EMPTY - stems(" ".join(map(_summary, used)))
+    unexplained = stems(text) - _EMPTY - stems(" ".join(map(_summary, used)))
     scores = _vectors([_summary(tool) for tool in unused]) @ rest
     return [
         tool
         for tool, score in zip(unused, scores, strict=True)
-        if score >= _STILL_WANTED or words & stems(tool["name"])
+        if score >= _STILL_WANTED or unexplained & stems(tool["name"])
     ][:MAX_TOOLS]
 
 
@@ -98,8 +105,14 @@ def fit(text: str, tool: Tool) -> float:
     return float((vectors[1:] @ vectors[0]).max())
 
 
-def stems(text: str) -> set[str]:
-    return {word.lower().rstrip("s")[:4] for word in _WORD.findall(text) if len(word) > 2}
+def is_small_talk(text: str) -> bool:
+    slight = len(text.split()) <= 8 and not any(map(str.isdigit, text))
+    return slight and means_the_same(text, _SMALL_TALK, 0.65)
+
+
+def means_the_same(text: str, others: Sequence[str], nearness: float = 0.55) -> bool:
+    vectors = _vectors([text, *others])
+    return bool((vectors[1:] @ vectors[0]).max(initial=0) >= nearness)
 
 
 def warm_up() -> None:
@@ -108,7 +121,7 @@ def warm_up() -> None:
 
 
 def _summary(tool: Tool) -> str:
-    return f"{' '.join(_WORD.findall(tool['name']))}: {tool['description']}"
+    return f"{' '.join(words(tool['name']))}: {tool['description']}"
 
 
 def _ranked(text: str, examples: Sequence[Example]) -> list[tuple[float, Example]]:

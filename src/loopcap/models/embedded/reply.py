@@ -8,8 +8,9 @@ from typing import Any
 from langchain_core.messages import AIMessageChunk, convert_to_openai_messages
 from langchain_core.messages.tool import tool_call_chunk
 
-from loopcap.models.embedded import grammars, prompts, relevance
-from loopcap.models.embedded.choosing import Choice, choose
+from loopcap.models.embedded import cues, grammars, prompts, relevance
+from loopcap.models.embedded.calls import CutOffError
+from loopcap.models.embedded.choosing import Choice, Chooser
 from loopcap.models.embedded.engine import ANSWERING, NO_THINKING, Session
 from loopcap.models.embedded.request import Request
 from loopcap.models.examples import as_text
@@ -20,16 +21,11 @@ Written = list[tuple[str, str]]  # Each call's name, and its arguments as JSON.
 
 def reply(session: Session, request: Request, emit: Emit) -> AIMessageChunk:
     """Emit the reply's text, and return the rest of it."""
-    may_call = request.tools and not request.last_turn
-    if may_call and session.engine.knows_tools:
-        calls, cut = _by_template(session, request, emit)
-    else:
-        choice = choose(session, request) if may_call else Choice()
-        calls = [(call.name, json.dumps(call.args)) for call in choice.calls]
-        cut = choice.cut or (not calls and _answer(session, request, choice, emit))
+    write = _by_template if request.may_call and session.engine.knows_tools else _by_prompts
+    calls, cut = write(session, request, emit)
     prompt, written = session.prompt_tokens, session.written
     return AIMessageChunk(
-        "",
+        content="",
         # LangChain would mend cut-off arguments into a call that looks whole.
         tool_call_chunks=[
             tool_call_chunk(name=name, args=args, id=f"c{secrets.token_hex(4)}", index=index)
@@ -46,10 +42,20 @@ def reply(session: Session, request: Request, emit: Emit) -> AIMessageChunk:
     )
 
 
+def _by_prompts(session: Session, request: Request, emit: Emit) -> tuple[Written, bool]:
+    try:
+        choice = Chooser(session, request).choose() if request.may_call else Choice()
+    except CutOffError:
+        return [], True
+    if choice.calls:
+        return [(call.name, json.dumps(call.args)) for call in choice.calls], False
+    return [], _answer(session, request, choice, emit)
+
+
 def _answer(session: Session, request: Request, choice: Choice, emit: Emit) -> bool:
     """Write the answer, and return whether it was cut short."""
-    missing = " and ".join(choice.missing).replace("_", " ")
-    hint = missing and f"(Ask me for the {missing}.)"
+    undone = relevance.still_wanted(request) if request.current.steps else []
+    hint = prompts.caution(choice.missing, [tool for tool in undone if cues.action(tool)])
     prompt = session.begin(
         ANSWERING, prompts.answering(request, relevance.model_answers(request), hint)
     )

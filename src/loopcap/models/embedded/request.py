@@ -51,6 +51,10 @@ class Request:
     max_tokens: int
     stop: list[str]
 
+    @property
+    def may_call(self) -> bool:
+        return bool(self.tools) and not self.last_turn
+
     @classmethod
     def of(
         cls, messages: Sequence[BaseMessage], stop: list[str] | None, options: Mapping[str, Any]
@@ -104,6 +108,7 @@ def _offered(tools: Sequence[dict[str, Any]], choice: str | dict[str, Any]) -> l
             "parameters": tool.get("parameters") or {"type": "object", "properties": {}},
         }
         for tool in (tool.get("function", tool) for tool in tools)
+        if tool["name"] != notes.READ_RESULT  # A page would not fit in the window.
     ]
     if isinstance(choice, str):
         return [] if choice == "none" else offered
