@@ -1,0 +1,203 @@
+"""A recording: all that reached a thread from outside, and what its agent did about it."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from langchain_core.messages import AIMessage
+from pydantic import BaseModel, Field, ValidationError, field_validator
+
+from loopcap.agents.support.tickets import unread_replies
+from loopcap.budget import Budget
+from loopcap.errors import UsageError
+from loopcap.files.decoding import read_text
+from loopcap.outcome import Ending, Status, Step
+from loopcap.store import history, tape, threads
+from loopcap.store.database import Database
+from loopcap.store.records import Call, CallState, Spec
+
+FORMAT = "loopcap-recording"
+VERSION = 1
+MAX_BYTES = 2**28
+
+
+class Entry(BaseModel):
+    calls: int = 0  # how many the ledger held at that moment
+
+
+class Offer(Entry):
+    """Digests of what the following requests tell the model."""
+
+    kind: Literal["offer"]
+    instructions: str
+    tools: dict[str, str]
+
+
+class Reply(Entry):
+    kind: Literal["reply"]
+    message: dict[str, Any]
+
+    @field_validator("message")
+    @classmethod
+    def _is_message(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        try:
+            AIMessage(**{"content": "", **fields})
+        except (TypeError, AttributeError, LookupError) as error:
+            raise ValueError("it is not a model's reply") from error
+        return fields
+
+
+class Stop(Entry):
+    """A request that got no reply: the model failed, or time, tokens or money ran out."""
+
+    kind: Literal["stop", "lost"]
+    reason: str = "model_error"
+    detail: str = ""
+
+
+class Ended(Entry):
+    """A pause or an end."""
+
+    kind: Literal["ending"]
+    status: Status
+    reason: str | None = None
+    waiting: dict[str, CallState] = {}
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether it came from outside the graph, at a moment that no replay can find again."""
+        return self.reason in ("crashes", "error") or (self.status, self.reason) == _CANCELLED
+
+
+class Decision(Entry):
+    kind: Literal["decision"]
+    verdicts: dict[str, Literal["approve", "reject", "done", "retry"]]
+    edits: dict[str, dict[str, Any]] = {}
+
+
+class Typed(Entry):
+    """A message that was taken as a yes or a no."""
+
+    kind: Literal["message"]
+    text: str
+
+
+_CANCELLED = ("cancelled", None)
+Taped = Annotated[Offer | Reply | Stop | Ended | Decision | Typed, Field(discriminator="kind")]
+
+
+class RecordedRun(BaseModel):
+    id: str
+    agent: Spec
+    operators: list[tuple[str, str]] = []  # who wrote what on a ticket since the run before
+    input: str
+    context: dict[str, Any] = {}
+    tape: list[Taped] = []
+    calls: list[Call] = []
+    plan: list[Step] | None = None
+    ending: Ending
+
+    @field_validator("agent")
+    @classmethod
+    def _has_limits(cls, spec: Spec) -> Spec:
+        try:
+            Budget(**spec.limits)
+        except TypeError as error:
+            raise ValueError("its limits are not those of a budget") from error
+        return spec
+
+
+class Recording(BaseModel):
+    format: str = FORMAT
+    version: int = VERSION
+    thread_id: str
+    folder: str = ""  # where it was saved, so that its paths can follow it to another checkout
+    runs: Annotated[list[RecordedRun], Field(min_length=1)]
+
+    def as_data(self) -> dict[str, Any]:
+        heading = {"format": self.format, "version": self.version}
+        return heading | self.model_dump(exclude_defaults=True)
+
+
+def export(db: Database, thread_id: str) -> Recording:
+    with db.read() as connection:
+        found = [
+            (run, tape.read(connection, run.id), history.calls_of(connection, [run.id])[run.id])
+            for run in threads.all_runs(connection, thread_id)
+        ]
+    # Where the model was served is of no use without it, and may be private.
+    kept = {"name", "source", "options", "model", "mcp", "limits", "small"}
+    runs = [
+        RecordedRun(
+            id=run.id,
+            agent=Spec(**run.spec.model_dump(include=kept)),
+            operators=[(said.author or "", said.text) for said in unread_replies(db, run.id)],
+            input=run.input,
+            context=run.context,
+            tape=entries,  # type: ignore[arg-type]
+            calls=list(calls.values()),
+            plan=run.progress.plan,
+            ending=Ending(status=run.status, answer=run.answer, **run.ending),
+        )
+        for run, entries, calls in found
+    ]
+    return Recording(thread_id=thread_id, runs=runs)
+
+
+def save(recording: Recording, path: Path) -> None:
+    recording.folder = str(path.resolve().parent)
+    text = json.dumps(recording.as_data(), indent=2, ensure_ascii=False)
+    try:
+        if path.is_file() and path.stat().st_size and FORMAT.encode() not in _start_of(path):
+            raise UsageError(f"{path} exists and is not a recording. Choose another name.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Half a surrogate pair, which a model may write, becomes its JSON escape.
+        path.write_bytes(f"{text}\n".encode(errors="backslashreplace"))
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another file.") from None
+
+
+def _start_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(200).replace(b"\0", b"")
+
+
+def load(path: Path) -> Recording:
+    cure = "Make one with `loopcap export THREAD --output FILE`."
+    text = read_text(path, max_bytes=MAX_BYTES)
+    try:
+        data = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not a recording: {error}. {cure}") from None
+    if not isinstance(data, dict) or data.get("format") != FORMAT:
+        raise UsageError(f"{path} is not a recording. {cure}")
+    if data.get("version") != VERSION:
+        raise UsageError(f"{path} is not a recording of version {VERSION}. Upgrade loopcap.")
+    try:
+        recording = Recording.model_validate(data)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise UsageError(f"{path} is damaged at {where}: {first['msg']}. {cure}") from None
+    for run in recording.runs:
+        paths = run.agent.model_dump(include={"source", "options", "mcp"})
+        moved = _moved(paths, recording.folder, path.resolve().parent)
+        run.agent = run.agent.model_copy(update=moved)
+    return recording
+
+
+def _moved(value: Any, old: str, new: Path, depth: int = 3) -> Any:
+    """Point each path at what stands in the same place beside the recording, if anything does."""
+    if depth and isinstance(value, dict):
+        return {key: _moved(item, old, new, depth - 1) for key, item in value.items()}
+    if depth and isinstance(value, list):
+        return [_moved(item, old, new, depth - 1) for item in value]
+    if not (old and isinstance(value, str) and Path(value).is_absolute()):
+        return value
+    try:
+        beside = os.path.normpath(new / os.path.relpath(value, old))
+        file, found, _ = beside.rpartition(".py:")
+        return beside if Path(f"{file}.py" if found else beside).exists() else value
+    except (ValueError, OSError):  # another drive, or no path at all
+        return value
