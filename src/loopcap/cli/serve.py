@@ -2,6 +2,7 @@
 
 import os
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -38,6 +39,9 @@ def serve(
     ] = None,
     max_runs: Annotated[int, typer.Option(min=1, help="Runs queued or running at once.")] = 256,
     max_rate: Annotated[int, typer.Option(min=1, help="The operator's requests a second.")] = 200,
+    temporal: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Hand runs to `loopcap worker`.")
+    ] = None,
 ) -> None:
     """Serve the agents over HTTP, with a console. The token is LOOPCAP_TOKEN, or a new one."""
     import logging
@@ -64,7 +68,13 @@ def serve(
     with process.listen(host, port) as listening:
         db = Database.open(settings.db)
         roster = Roster(programs(settings, own or [], sample, documents or []))
-        service = Service(db, roster, Tokens(token), limits)
+        dispatcher = None
+        if temporal is not None:
+            needs_temporal()
+            from loopcap.worker.dispatcher import TemporalDispatcher
+
+            dispatcher = TemporalDispatcher(db, temporal)
+        service = Service(db, roster, Tokens(token), limits, dispatcher)
 
         def ready() -> None:
             url = process.address(listening)
@@ -76,6 +86,11 @@ def serve(
         logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
         with suppress(KeyboardInterrupt):  # Raised again after a clean stop.
             process.Server(service, allow_origin or [], ready).run([listening])
+
+
+def needs_temporal() -> None:
+    if not find_spec("temporalio"):
+        raise UsageError("--temporal needs loopcap's `temporal` extra. Install it.")
 
 
 def programs(
@@ -90,7 +105,7 @@ def programs(
         os.environ["LOOPCAP_DB"] = settings.db
     ready: dict[str, dict[str, Any]] = {"support": {"sample": sample}, "qa": {"sample": sample}}
     if documents or sample:
-        ready["docs"] = {"paths": open_documents(documents, sample).paths}
+        ready["docs"] = ready["plan"] = {"paths": open_documents(documents, sample).paths}
     with redirect_stdout(sys.stderr):
         built = [_built(settings, user_code.absolute(source), {}) for source in own]
     taken = {program.name for program in built}

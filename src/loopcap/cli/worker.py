@@ -1,0 +1,56 @@
+"""`loopcap worker`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from loopcap.cli.options import Sample
+from loopcap.cli.output import say
+from loopcap.cli.serve import needs_temporal, programs
+from loopcap.cli.settings import ModelSettings, with_settings
+
+
+@with_settings
+def worker(
+    settings: ModelSettings,
+    temporal: Annotated[str, typer.Option(metavar="HOST:PORT", help="Temporal's address.")],
+    own: Annotated[
+        list[str] | None, typer.Argument(metavar="[FILE.py:NAME]...", help="Agents of your own.")
+    ] = None,
+    sample: Sample = False,
+    documents: Annotated[
+        list[Path] | None,
+        typer.Option("--from", metavar="PATH", help="Documents for docs and plan. Repeatable."),
+    ] = None,
+    concurrency: Annotated[int, typer.Option(min=1, help="Runs at once, for each agent.")] = 32,
+    grace: Annotated[
+        float, typer.Option(min=0, metavar="SECONDS", help="For steps in flight, after SIGTERM.")
+    ] = 25,
+) -> None:
+    """Do the runs that `serve --temporal` accepts. Give both the same agents and --db."""
+    import asyncio
+    import logging
+    import signal
+
+    needs_temporal()
+    from loopcap.agents.support import webhook
+    from loopcap.server.roster import Roster
+    from loopcap.store.database import Database
+    from loopcap.worker.client import connect
+    from loopcap.worker.worker import Worker
+
+    async def work() -> None:
+        loop, client = asyncio.get_running_loop(), await connect(temporal)
+        staff = Worker(db, roster, concurrency)
+        for stop in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(stop, lambda *_: loop.call_soon_threadsafe(staff.stop))
+        if roster.for_customers():
+            webhook.deliver_soon(db)
+        say(f"Working on {', '.join(roster.names)} from {temporal} ({client.namespace})")
+        await staff.run(client, grace)
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    db = Database.open(settings.db)
+    roster = Roster(programs(settings, own or [], sample, documents or []))
+    asyncio.run(work())
