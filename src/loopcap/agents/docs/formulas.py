@@ -63,6 +63,8 @@ class Formula(NamedTuple):
 
 def formula_for(question: str, find: Find) -> Formula | None:
     """How to answer with no model: by plain arithmetic, by a formula, or from one table cell."""
+    if len(question) > MAX_CHARACTERS:
+        return None
     bare = re.sub(r"(?i)^(?:what(?: is|'s)|how much is|calculate|compute) |[?=. ]+$", "", question)
     if re.fullmatch(r"[\d\W]*\d[\d\W]*", bare) and re.search(r".[-+*/^]", bare) and "{" not in bare:
         return Formula([], bare.replace("}", "}}"))
@@ -70,11 +72,7 @@ def formula_for(question: str, find: Find) -> Formula | None:
         scales = {find(query)[0].figure.scale for query in formula.queries}
         keeps_scale = len(scales) == 1 and not formula.unit and "/ {" not in formula.template
         return formula._replace(unit=scales.pop()) if keeps_scale else formula
-    if (
-        len(question) > MAX_CHARACTERS
-        or _WANTS_WORDS.search(question)
-        or len(periods_in(question)) > 1
-    ):
+    if _WANTS_WORDS.search(question) or len(periods_in(question)) > 1:
         return None
     facts = find(question)
     if facts and facts[0].cell and facts[0].score >= _SURE_CELL:
@@ -108,8 +106,6 @@ def asks_for_arithmetic(question: str, pieces: Sequence[Passage]) -> bool:
 
 def read_formula(question: str, find: Find) -> Formula | None:
     """The first reading of the question for which the documents hold every number."""
-    if len(question) > MAX_CHARACTERS:
-        return None
     text = " ".join(question.split()).rstrip("?. ")
     if _is_stated(text, find):
         return None

@@ -120,8 +120,8 @@ def _table_lines(cells: list[list[str]]) -> set[int]:
 
 def read_html(name: str, text: str, start: Passage | None = None) -> Iterator[Passage]:
     page = _Page(start or Passage(name, "", 1))
-    page.feed(text)
-    page.close()
+    # Not `close()`, which takes quadratic time on a tag that never ends. Browsers drop it too.
+    page.feed(f"{text}<br>")
     page.end_table()
     page.end_block()
     yield from page.passages

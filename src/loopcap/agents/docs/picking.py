@@ -256,6 +256,9 @@ def _fit(asking: Asking, sentence: str, figure: Figure, stated: list[Figure]) ->
         fit += 0.1 if asking.movement else -0.2
     if "respectively" in sentence:
         fit += 0.1 if _is_respective(asking, sentence, figure, stated) else -0.3
+    elif asking.years and asking.kind != "year":
+        own = _years(f"{_BREAK.split(before)[-1]} {_BREAK.split(after)[0]}")
+        fit -= 0.4 * bool(own and set(own).isdisjoint(asking.years))
     return fit
 
 
