@@ -12,7 +12,6 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
-from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.middleware.cors import CORSMiddleware
 
 from loopcap.errors import LoopcapError, UsageError
@@ -61,8 +60,7 @@ def create_app(service: Service, origins: Sequence[str] = ()) -> FastAPI:
     # Windows takes media types from its registry, and a module needs the right one.
     mimetypes.add_type("text/javascript", ".js")
 
-    # The last is outermost. The first is for a body that does not declare its length.
-    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=service.limits.body_bytes)
+    # The last is outermost: a browser's preflight has no token.
     app.add_middleware(Gate, service.tokens, service.limits, allowed)
     app.add_middleware(
         CORSMiddleware,

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -24,6 +25,7 @@ class Gate:
         self._app, self._tokens, self._limits = app, tokens, limits
         self._throttle = Throttle(limits)
         self._embedders = " ".join(["'self'", *origins])
+        self._too_large = f"A body can have {limits.body_bytes:,} bytes. Shorten it."
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -36,8 +38,18 @@ class Gate:
                 MutableHeaders(scope=message).update(self._headers(path))
             await send(message)
 
+        received = 0
+
+        async def receive_counted() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received > self._limits.body_bytes:  # It did not declare its length.
+                raise HTTPException(413, self._too_large)
+            return message
+
         refused = self._check(scope) if path.startswith("/v1") else None
-        return await (refused or self._app)(scope, receive, send_guarded)
+        return await (refused or self._app)(scope, receive_counted, send_guarded)
 
     def _check(self, scope: Scope) -> Response | None:
         headers = Headers(scope=scope)
@@ -50,7 +62,7 @@ class Gate:
             detail = f"Too many requests: the limit is {rate:g} a second. Try again in {wait} s."
             return refusal(429, detail, {"Retry-After": str(wait)})
         if int(headers.get("content-length", 0)) > self._limits.body_bytes:
-            return refusal(413, f"A body can have {self._limits.body_bytes:,} bytes. Shorten it.")
+            return refusal(413, self._too_large)
         scope["visitor"] = visitor
         return None
 

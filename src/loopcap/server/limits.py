@@ -1,8 +1,8 @@
 """How much one server takes on."""
 
-import time
 from collections import OrderedDict
 from dataclasses import dataclass
+from time import monotonic
 
 from loopcap.server.access import Visitor
 
@@ -38,7 +38,7 @@ class Throttle:
 
     def wait_for(self, visitor: Visitor) -> float:
         """Count a request and return 0, or return the seconds until it would be allowed."""
-        now, cost = time.monotonic(), 1 / self._limits.of(visitor).requests_per_second
+        now, cost = monotonic(), 1 / self._limits.of(visitor).requests_per_second
         while self._full_at and next(iter(self._full_at.values())) <= now:
             self._full_at.popitem(last=False)
         debt = max(self._full_at.get(visitor, now) - now, 0)

@@ -6,9 +6,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from loopcap.agents.support.tables import ticket_replies
+from loopcap.agents.support.tools import ACTIONS
 from loopcap.store.database import Database
 from loopcap.store.records import RunRecord
-from loopcap.store.schema import request_keys, runs, threads, tickets
+from loopcap.store.schema import calls, request_keys, runs, threads, tickets
 from loopcap.text import storable
 
 _ACTIVE = runs.c.status.in_(("queued", "running"))
@@ -55,8 +56,16 @@ def last_runs(
 
 
 def waiting_runs(connection: sa.Connection, limit: int) -> list[RunRecord]:
-    """The newest runs with a call that waits for a person."""
-    query = sa.select(runs).where(_OPEN, ~_ACTIVE).order_by(runs.c.created_at.desc()).limit(limit)
+    """The newest runs with a call that waits for the operator, and not for a customer's yes."""
+    asks_customer = threads.c.owner.is_not(None) & calls.c.tool.in_(ACTIONS)
+    waits = (calls.c.state == "unknown") | ((calls.c.state == "approval") & ~asks_customer)
+    query = (
+        sa.select(runs)
+        .join(threads)
+        .where(_OPEN, ~_ACTIVE, sa.exists().where(calls.c.run_id == runs.c.id, waits))
+        .order_by(runs.c.created_at.desc())
+        .limit(limit)
+    )
     return [RunRecord.of(row) for row in connection.execute(query)]
 
 

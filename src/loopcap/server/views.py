@@ -167,21 +167,27 @@ def current_run(db: Database, visitor: Visitor, record: RunRecord) -> Run | Cust
 
 
 def thread(db: Database, visitor: Visitor, thread_id: str) -> Thread:
-    runs: list[Any] = []
     with db.read() as connection:
         records = threads.all_runs(connection, thread_id)
+        outcomes = threads.outcomes(connection, records)
         row = queries.thread(connection, thread_id)
+        exchanges = [tickets.exchange(connection, r) if row.owner else None for r in records]
         said = [
-            Message(role="operator", text=r.text, at=moment(r.created_at), author=r.author)
-            for r in queries.replies(connection, row.id)
+            Message(
+                role="operator", text=reply.text, at=moment(reply.created_at), author=reply.author
+            )
+            for reply in queries.replies(connection, thread_id)
         ]
-        for record, outcome in zip(records, threads.outcomes(connection, records), strict=True):
-            runs.append(run(visitor, record, outcome))
-            told = tickets.exchange(connection, record) if row.owner else None
-            said += _messages(record, runs[-1].answer, told)
-        ticket = tickets.open_on(connection, row.id)
+        ticket = tickets.open_on(connection, thread_id)
+    runs: list[Any] = []
+    for record, outcome, exchange in zip(records, outcomes, exchanges, strict=True):
+        if record.status == "queued" and any(earlier.pending for earlier in outcomes):
+            now = runtime.outcome(db, thread_id, record.id)
+            outcome = now if now.status == "waiting" else outcome
+        runs.append(run(visitor, record, outcome))
+        said += _messages(record, runs[-1], exchange)
     return Thread(
-        thread_id=row.id,
+        thread_id=thread_id,
         agent=row.agent,
         customer_id=row.owner,
         open_ticket=ticket.id if ticket else None,
@@ -199,13 +205,17 @@ def _asks_customer(outcome: Outcome) -> bool:
     return outcome.status == "waiting" and all(theirs)
 
 
-def _messages(record: RunRecord, answer: str, told: list[tickets.Message] | None) -> list[Message]:
-    """`told` is a support run's exchange, with its confirmations. `answer` is the visitor's."""
-    texts = [m.text for m in told] if told else [record.input, *filter(None, [record.answer])]
-    if record.answer not in ("", answer) and record.ending.get("reason") != "superseded":
-        texts[-1] = answer
+def _messages(
+    record: RunRecord, shown: Run | CustomerRun, exchange: list[tickets.Message] | None
+) -> list[Message]:
+    """A support run's `exchange` also has its confirmations. Speakers take turns."""
+    texts = [m.text for m in exchange] if exchange else [record.input, record.answer]
+    is_reworded = shown.answer != record.answer and record.ending.get("reason") != "superseded"
+    if is_reworded and shown.status not in ("queued", "running"):
+        texts = [*(texts if len(texts) % 2 else texts[:-1]), shown.answer]
     at = moment(record.created_at)
     return [
         Message(role="agent" if turn % 2 else "user", text=text, at=at, run_id=record.id)
         for turn, text in enumerate(texts)
+        if text
     ]

@@ -1,0 +1,55 @@
+// The nodes that a run went through. Events do not name nodes, but each kind comes from one.
+
+import { isActive } from "./words.js";
+
+export const START = "__start__";
+export const END = "__end__";
+
+/** The nodes in order, or null if the run did not go by this graph. */
+export function pathTaken(edges, run, events) {
+  const nodes = new Set(edges.map((edge) => edge.target));
+  const walk = nodes.has("verify") ? planned : run.plan ? null : looped;
+  if (!walk) return null;
+  const path = [START];
+  const go = (node) => path.at(-1) === node || path.push(node);
+  if (events.length || run.status === "running") walk(go, path, run, events, nodes);
+  const reachedEnd = !isActive(run) && run.status !== "cancelled" && path.length > 1;
+  return reachedEnd ? [...path, END] : path;
+}
+
+function looped(go, path, run, events, nodes) {
+  // At a limit, the last calls are closed without reaching the tools.
+  const atLimit = run.reason === "cycles" || run.reason === "tool_calls";
+  const ran = new Set(run.evidence.map((call) => call.id));
+  const open = new Set();
+  go("agent");
+  for (const event of events) {
+    if (event.type === "tool_called" && (!atLimit || ran.has(event.id))) open.add(event.id);
+    if (event.type === "tool_finished") open.delete(event.id);
+    go(open.size ? "tools" : "agent");
+  }
+  if (!isActive(run) && run.status !== "cancelled") go("agent");
+  if (run.status === "escalated" && nodes.has("escalate")) go("escalate");
+}
+
+function planned(go, path, run, events) {
+  let left = null;
+  let failed = false;
+  const afterVerify = () => path.at(-1) === "verify" && go(failed ? "replan" : left ? "execute" : "answer");
+  go("plan");
+  for (const event of events) {
+    if (event.type === "step_finished") {
+      go("verify");
+      left -= 1;
+      failed ||= event.step.status === "failed";
+      continue;
+    }
+    afterVerify();
+    if (event.type === "plan_made") {
+      left = event.steps.filter((step) => step.status === "todo").length;
+      failed = false;
+      go("execute");
+    }
+  }
+  afterVerify();
+}
