@@ -113,22 +113,12 @@ def _tool(connection: "Connection", listed: "types.Tool", name: str) -> Tool:
 
 
 def _caller(connection: "Connection", name: str) -> Function:
-    from loopcap.tools.mcp_connection import McpCallError, UnreachableError, submit
-
-    in_doubt: set[str] = set()
+    from loopcap.tools.mcp_connection import McpCallError, submit
 
     async def call(**args: Any) -> str:
         context = tool_context.get(None)
-        key = context.idempotency_key if context else ""
-        meta = {KEY_FIELD: key} if key else None
-        try:
-            result = await asyncio.wrap_future(submit(connection.call(name, args, meta)))
-        except (McpCallError, asyncio.CancelledError):
-            in_doubt.add(key)
-            raise
-        except UnreachableError as error:
-            # This attempt did nothing, but the one that it repeats may have.
-            raise McpCallError(str(error)) if key and key in in_doubt else error from None
+        meta = {KEY_FIELD: context.idempotency_key} if context else None
+        result = await asyncio.wrap_future(submit(connection.call(name, args, meta)))
         text = connection.server.redact(_text_of(result))
         if not result.is_error:
             return text

@@ -39,10 +39,6 @@ class McpCallError(ConnectionError):
     """A call reached its server and got no result, so it may have happened."""
 
 
-class UnreachableError(ToolError):
-    """A call was never sent."""
-
-
 class Connection:
     def __init__(self, server: ServerConfig) -> None:
         self.server = server
@@ -75,7 +71,7 @@ class Connection:
     def _failure(self, session: "_Session", error: Exception) -> Exception:
         named, why = f"MCP server {self.server.name}", session.explain(error)
         if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
-            return UnreachableError(f"Cannot reach the {named}: {why}.")
+            return ToolError(f"Cannot reach the {named}: {why}.")
         if isinstance(error, ConnectionClosedError):
             return McpCallError(f"the {named} went away during the call")
         if isinstance(error, MCPError) and error.code in _REFUSALS:
@@ -97,9 +93,7 @@ class Connection:
             session = self._session
         # A caller who runs out of time leaves the server starting, for the next one.
         if problem := await asyncio.shield(session.started):
-            raise UnreachableError(
-                f"Cannot connect to the MCP server {self.server.name}: {problem}."
-            )
+            raise ToolError(f"Cannot connect to the MCP server {self.server.name}: {problem}.")
         return session
 
 
