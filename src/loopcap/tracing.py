@@ -1,15 +1,21 @@
 """OpenTelemetry GenAI spans. They go nowhere until the application sets a tracer provider."""
 
+import asyncio
+import json
 import os
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from opentelemetry import trace
-from pydantic_core import to_json
+
+from loopcap.outcome import Ending, Usage
+from loopcap.text import storable
 
 _tracer = trace.get_tracer("loopcap")
+_PACKAGE = re.compile(r"langchain_(?!core)(\w+)")
 
 
 @contextmanager
@@ -25,9 +31,18 @@ def span(operation: str, subject: str, attributes: dict[str, str]) -> Iterator[t
     ) as current:
         try:
             yield current
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:  # A deadline arrives as a cancel.
             mark_failed(current, type(error).__name__)
             raise
+
+
+def chat_span(name: str, model: object) -> AbstractContextManager[trace.Span]:
+    provider, colon, requested = name.partition(":")
+    if package := _PACKAGE.match(type(model).__module__):  # such as langchain_mistralai
+        provider, requested = package[1], name.removeprefix(f"{package[1]}:")
+    elif not colon:
+        provider, requested = "local" if name == "local" else "unknown", name
+    return span("chat", requested, {"provider.name": provider, "request.model": requested})
 
 
 def mark_failed(current: trace.Span, kind: str) -> None:
@@ -42,17 +57,48 @@ def wants_content(current: trace.Span) -> bool:
 
 def add_content(current: trace.Span, name: str, value: object) -> None:
     if wants_content(current):
-        text = value if isinstance(value, str) else to_json(value, fallback=str).decode()
-        current.set_attribute(f"gen_ai.{name}", text)
+        text = (
+            value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+        )
+        current.set_attribute(f"gen_ai.{name}", storable(text))
 
 
 def add_exchange(current: trace.Span, prompt: Sequence[BaseMessage], reply: AIMessage) -> None:
-    if usage := reply.usage_metadata:
-        current.set_attribute("gen_ai.usage.input_tokens", usage["input_tokens"])
-        current.set_attribute("gen_ai.usage.output_tokens", usage["output_tokens"])
+    if not current.is_recording():
+        return
+    marks, usage = reply.response_metadata, dict[str, Any](reply.usage_metadata or {})
+    finish = marks.get("finish_reason") or marks.get("stop_reason")
+    finish = str(finish or ("tool_calls" if reply.tool_calls else "stop"))
+    known = {
+        "response.finish_reasons": [finish],
+        "response.model": marks.get("model_name"),
+        "usage.input_tokens": usage.get("input_tokens"),
+        "usage.output_tokens": usage.get("output_tokens"),
+        "usage.cache_read.input_tokens": usage.get("input_token_details", {}).get("cache_read"),
+    }
+    current.set_attributes({f"gen_ai.{k}": v for k, v in known.items() if v is not None})
+    _add_messages(current, prompt, reply, finish)
+
+
+def add_ending(current: trace.Span, run_id: str, request: str, ending: Ending, used: Usage) -> None:
+    """Tokens stay on the chat spans: a run that goes on after a pause would count them twice."""
+    known = {"run_id": run_id, "status": ending.status, "reason": ending.reason}
+    counted = {"cycles": used.cycles, "tool_calls": used.tool_calls, "cost_usd": used.cost_usd}
+    fields: dict[str, Any] = known | counted
+    current.set_attributes({f"loopcap.{k}": v for k, v in fields.items() if v is not None})
+    if ending.status == "failed":
+        mark_failed(current, ending.reason or "failed")
+    if wants_content(current):
+        finish = "stop" if ending.status == "answered" else ending.status
+        _add_messages(current, [HumanMessage(request)], AIMessage(ending.answer), finish)
+
+
+def _add_messages(
+    current: trace.Span, prompt: Sequence[BaseMessage], reply: AIMessage, finish: str
+) -> None:
     if wants_content(current):
         add_content(current, "input.messages", [_as_parts(message) for message in prompt])
-        add_content(current, "output.messages", [_as_parts(reply)])
+        add_content(current, "output.messages", [_as_parts(reply) | {"finish_reason": finish}])
 
 
 def _as_parts(message: BaseMessage) -> dict[str, Any]:

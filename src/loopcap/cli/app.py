@@ -12,6 +12,7 @@ from loopcap.cli import (
     serve,
     shop,
     support,
+    telemetry,
     threads,
     tickets,
     triage,
@@ -26,6 +27,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
+app.callback()(telemetry.export_spans)
 app.command(cls=triage.ReportsCommand)(qa.qa)
 for command in (
     docs.docs,
