@@ -85,6 +85,7 @@ def test_a_lookup_that_finds_nothing_stops_the_plan(make, db):
         ("What was the percentage change in total sales from 2024 to 2025?", 20),
         ("What was the change in operating profit from 2023 to 2024?", 9600),
         ("What were cake sales in 2024?", 33500),
+        ("What were cake sales in 2023 and 2024?", "2023: 36000; 2024: 33500"),
         ("In which year were cake sales lowest?", 2024),
         ("What is 2 ** 10?", 1024),
         ("When was GPT-5 released?", None),

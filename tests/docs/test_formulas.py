@@ -3,9 +3,9 @@ import functools
 import pytest
 
 from loopcap.agents.docs.arithmetic import calc
-from loopcap.agents.docs.formulas import read_formula
 from loopcap.agents.docs.picking import find_facts
 from loopcap.agents.docs.retriever import Retriever
+from loopcap.agents.docs.routing import formula_for
 
 TEXT = """
 | (in thousands) | 2024 | 2023 | 2022 |
@@ -55,6 +55,8 @@ def find():
         ("What is the total rent from 2022 to 2024?", "120"),
         ("What is the sum of rent and tea sales in 2023?", "160"),
         ("What is the total of tea sales, coffee sales and rent in 2022?", "250"),
+        ("What is the total rent and tea sales in 2023?", "160"),
+        ("What is the proportion of rent as a percentage of total sales in 2023?", "10"),
         ("How many seats do Leeds and York have in total?", "80"),
         ("What is the average number of staff in Leeds and York?", "7"),
         ("What were tea sales as a percentage of total sales in 2023?", "30"),
@@ -78,6 +80,9 @@ def find():
         ("What was the average order value in 2023?", None),
         ("What were total sales in 2023?", None),
         ("Why did rent change?", None),
+        ("What caused the change in tea sales from 2023 to 2024?", None),
+        ("What is the change in total tea sales from 2023 to 2024, times 3?", None),
+        ("What is 15% of the change in tea sales from 2023 to 2024?", None),
         ("What was the change in rent from 2019 to 2020?", None),
         ("What was the change in juice exports from 2023 to 2024?", None),
         ("What was the change in juice sales from 2023 to 2024?", None),
@@ -85,6 +90,7 @@ def find():
     ],
 )
 def test_wording_gives_the_formula(find, question, answer):
-    formula = read_formula(question, find)
+    formula = formula_for(question, find)
+    formula = formula if formula and formula.calculates else None
     values = [find(query)[0].figure.value for query in formula.queries] if formula else []
     assert (formula and str(calc(formula.template.format(*values)))) == answer

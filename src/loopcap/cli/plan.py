@@ -16,6 +16,7 @@ from loopcap.text import brief
 
 if TYPE_CHECKING:
     from loopcap.cli.talk import Terminal
+    from loopcap.outcome import Outcome
 
 
 @with_settings
@@ -55,7 +56,7 @@ def _run_examples(terminal: "Terminal", settings: Settings) -> None:
     from loopcap.agents.docs.agent import EXAMPLE_TASKS
     from loopcap.store.records import new_id
 
-    outcomes = []
+    outcomes: list[Outcome] = []
     for task in EXAMPLE_TASKS:
         warn(f"\nTask: {task}" if outcomes else f"Task: {task}")
         with redirect_stdout(io.StringIO() if settings.as_json else sys.stdout):

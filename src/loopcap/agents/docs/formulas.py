@@ -4,13 +4,12 @@ A small model chooses the wrong formula more often than not, so code chooses whe
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from loopcap.agents.docs.arithmetic import calc
 from loopcap.agents.docs.asking import read_query
-from loopcap.agents.docs.figures import SPELLED, YEAR, figures
-from loopcap.agents.docs.passages import Passage
+from loopcap.agents.docs.figures import SPELLED, YEAR
 from loopcap.agents.docs.picking import Fact
 from loopcap.agents.docs.wording import (
     BETWEEN,
@@ -33,75 +32,33 @@ from loopcap.agents.docs.words import terms
 
 Find = Callable[[str], list[Fact]]
 
-MAX_CHARACTERS = 400
 _SURE = 0.7  # The score of a figure in prose that is safe to calculate with.
-_SURE_CELL = 0.85
-_WANTS_WORDS = re.compile(
-    r"(?i)^\W*(?:(?:in|for|to|by|from) )?(?:who|whose|why|where|which(?! year)|is|was|did|does"
-    r"|explain|describe|how (?:is|are|was|were|do|does)|what (?:does|do|did) .* (?:mean|include"
-    r"|represent|consist|comprise|relate|refer))\b|\b(?:reasons?|caused?|led to|components?)\b"
-)
 
 
 class Formula(NamedTuple):
-    """Queries for numbers, and arithmetic with a `{0}` for each, or else `max` or `min`."""
+    """Queries for numbers, and arithmetic with a `{0}` for each; or else `max`, `min` or `each`."""
 
     queries: list[str]
     template: str
     unit: str = ""
 
-    def answer(self, values: list[str]) -> str | None:
-        """The answer, if it takes no arithmetic: one figure, or the period with the extreme."""
+    @property
+    def calculates(self) -> bool:
+        return self.template not in ("max", "min", "each")
+
+    def answer(self, values: list[str]) -> str:
+        """The answer if there is no arithmetic: the figures, or the period with the extreme."""
         if choose := {"max": max, "min": min}.get(self.template):
             return periods_in(self.queries[values.index(choose(values, key=calc))])[-1]
-        return values[0] if self.template == "{0}" else None
+        if len(values) == 1:
+            return values[0] + self.unit
+        return "; ".join(
+            f"{periods_in(q)[-1]}: {v}" for q, v in zip(self.queries, values, strict=True)
+        )
 
     def expression(self, values: list[str]) -> str:
         plain = (value.removesuffix(f" {self.unit}") for value in values)
         return self.template.format(*(f"({v})" if v.startswith("-") else v for v in plain))
-
-
-def formula_for(question: str, find: Find) -> Formula | None:
-    """How to answer with no model: by plain arithmetic, by a formula, or from one table cell."""
-    if len(question) > MAX_CHARACTERS:
-        return None
-    bare = re.sub(r"(?i)^(?:what(?: is|'s)|how much is|calculate|compute) |[?=. ]+$", "", question)
-    if re.fullmatch(r"[\d\W]*\d[\d\W]*", bare) and re.search(r".[-+*/^]", bare) and "{" not in bare:
-        return Formula([], bare.replace("}", "}}"))
-    if formula := read_formula(question, find):
-        scales = {find(query)[0].figure.scale for query in formula.queries}
-        keeps_scale = len(scales) == 1 and not formula.unit and "/ {" not in formula.template
-        return formula._replace(unit=scales.pop()) if keeps_scale else formula
-    if _WANTS_WORDS.search(question) or len(periods_in(question)) > 1:
-        return None
-    facts = find(question)
-    if facts and facts[0].cell and facts[0].score >= _SURE_CELL:
-        return Formula([question], "{0}") if _is_plain(question, facts[0]) else None
-    return None
-
-
-def _is_plain(question: str, fact: Fact) -> bool:
-    """Whether a question asks for a cell itself, and for no arithmetic on it."""
-    headings = set(terms(fact.passage.text))
-    marks = {term for mark in OPERATIONS.finditer(question) for term in terms(mark[0])}
-    return marks <= headings and not any(_matches([*QUOTIENTS, *DIFFERENCES], question))
-
-
-def asks_for_arithmetic(question: str, pieces: Sequence[Passage]) -> bool:
-    """Whether a question that has no known formula still needs a calculation on these pieces."""
-    text, stated = question[:MAX_CHARACTERS], " ".join(piece.text for piece in pieces)
-    amounts = [figure for figure in figures(stated) if figure.kind != "year"]
-    if _WANTS_WORDS.search(text) or not amounts:
-        return False
-    asking, held = read_query(OPERATIONS.sub("", text)), set(terms(stated))
-    if sum(not asking.closeness(word, held) for word in asking.words) > len(asking.words) / 4:
-        return False
-    brought = {f.value for f in figures(text) if f.kind != "year"} - {f.value for f in amounts}
-    if brought - {"1"} and re.search(r"(?i)\bhow (?:many|much)\b|\bcost\b", text):
-        return True
-    in_tables = any(" | " in piece.text for piece in pieces)
-    marked = OPERATIONS.search(text) or any(_matches([*QUOTIENTS, *DIFFERENCES], text))
-    return bool(marked) and in_tables and len(amounts) > 1
 
 
 def read_formula(question: str, find: Find) -> Formula | None:
@@ -143,14 +100,14 @@ def _is_stated(text: str, find: Find) -> bool:
     return len(periods_in(text)) < 2 and marks <= {*own} and asking.words <= held
 
 
-def _matches(patterns: list[str], text: str) -> Iterator[dict[str, str]]:
+def matches(patterns: list[str], text: str) -> Iterator[dict[str, str]]:
     for pattern in patterns:
         if found := re.search(pattern, text, re.IGNORECASE):
             yield {"both": "", **found.groupdict()}
 
 
 def _intervals(text: str, find: Find) -> Iterator[Formula]:
-    for parts in _matches(INTERVALS, text):
+    for parts in matches(INTERVALS, text):
         ends = [parts["a"], parts["b"]]
         queries = [f"year {end}" for end in ends if not YEAR.fullmatch(end)]
         facts = [find(query) for query in queries]
@@ -174,14 +131,14 @@ def _extremes(text: str, find: Find) -> Iterator[Formula]:
 def _quotients(text: str, find: Find) -> Iterator[Formula]:
     if (mark := OPERATIONS.search(text)) and mark["move"]:
         return
-    for parts in _matches(QUOTIENTS, text):
+    for parts in matches(QUOTIENTS, text):
         percent = re.fullmatch(rf"(?i){PERCENT}|share", parts["how"])
         for pair in _pairs(parts):
             yield Formula(pair, "{0} / {1} * 100", "%") if percent else Formula(pair, "{0} / {1}")
 
 
 def _differences(text: str, find: Find) -> Iterator[Formula]:
-    for parts in _matches(DIFFERENCES, text):
+    for parts in matches(DIFFERENCES, text):
         less = parts["how"].lower() in ("less", "fewer", "lower", "smaller", "shorter", "cheaper")
         for pair in _pairs(parts):
             yield Formula(pair, "{1} - {0}" if less else "{0} - {1}")
@@ -193,7 +150,9 @@ def _operations(text: str, find: Find) -> Iterator[Formula]:
     if not mark:
         if len(periods) > 1 and re.search(r"(?i)\btotal\b", text) and "respectively" not in text:
             yield from _totals(text, "sum", find)
-        elif re.search(r"(?i)\btotal (?:\w+ )?(?:of|for|from)\b", text):
+        elif len(periods) > 1:
+            yield Formula([f"{subject_of(text)} {period}" for period in periods], "each")
+        elif re.search(r"(?i)\btotal\b", text):
             yield from (
                 Formula(items, _added(items)) for items in _lists(text.replace("total", "", 1))
             )
@@ -210,7 +169,7 @@ def _operations(text: str, find: Find) -> Iterator[Formula]:
     change = "{1} - {0}" if fall else "{0} - {1}"
     template, unit = (f"({change}) / {{1}} * 100", "%") if relative else (change, "")
     subject = subject_of(rest)
-    for parts in _matches(BETWEEN, rest):
+    for parts in matches(BETWEEN, rest):
         sides = [read_query(subject_of(parts[side])) for side in "ab"]
         if all(side.words or side.names for side in sides):
             yield from (Formula(pair, template, unit) for pair in _pairs(parts))

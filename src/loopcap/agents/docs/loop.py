@@ -9,9 +9,10 @@ from langchain_core.messages import AIMessage
 from loopcap.agents.docs import answers, reading
 from loopcap.agents.docs.answers import NO_ANSWER
 from loopcap.agents.docs.excerpts import is_about
-from loopcap.agents.docs.formulas import Formula, asks_for_arithmetic, formula_for
+from loopcap.agents.docs.formulas import Formula
 from loopcap.agents.docs.picking import finder
 from loopcap.agents.docs.retriever import Retriever
+from loopcap.agents.docs.routing import asks_for_arithmetic, formula_for
 from loopcap.graphs.loop import Loop, Messages, calling
 from loopcap.models.caller import Prompt
 from loopcap.notes import request_index
@@ -89,7 +90,7 @@ def _follow(formula: Formula, calls: list[Call]) -> AIMessage:
     if calls and calls[-1].tool == "calc":
         return AIMessage(answers.worked(calls[-1], formula.unit))
     values = [answers.value_of(call) or "" for call in calls]
-    if answer := formula.answer(values):
-        return AIMessage(answer)
+    if not formula.calculates:
+        return AIMessage(formula.answer(values))
     expression = formula.expression(values)
     return calling(("calc", {"expression": expression}), thought="I have the numbers that I need.")

@@ -12,9 +12,10 @@ from langchain_core.messages import BaseMessage
 from loopcap.agents.docs import answers, braces, reading
 from loopcap.agents.docs.excerpts import is_about
 from loopcap.agents.docs.figures import SCALES
-from loopcap.agents.docs.formulas import Formula, formula_for
+from loopcap.agents.docs.formulas import Formula
 from loopcap.agents.docs.picking import finder
 from loopcap.agents.docs.retriever import Retriever
+from loopcap.agents.docs.routing import formula_for, is_one_question
 from loopcap.agents.docs.tools import lookup_tool, show
 from loopcap.errors import UsageError
 from loopcap.graphs.loop import Loop, Messages
@@ -61,7 +62,7 @@ class DocsPlanning(Planning):
             memo["formula"] = await asyncio.to_thread(formula_for, task, finder(self.retriever))
             if memo["formula"]:
                 return _formula_steps(memo["formula"])
-            if memo.setdefault("quotes", reading.is_one_question(task)):
+            if memo.setdefault("quotes", is_one_question(task)):
                 return [tool_step(1, "lookup", {"query": task})]
         return self._for_numbers(await super().first_plan(run, messages))
 
@@ -95,7 +96,7 @@ class DocsPlanning(Planning):
             )
         if formula:
             value = formula.answer([answers.value_of(c) or "" for c in calls if c.tool == "lookup"])
-            return answers.ending(value or "", value, found)
+            return answers.ending(value, value, found)
         if self.caller.small:
             plan = [
                 s.model_copy(update={"result": show(s.tool or "", result_of(run, s))[:600]})
@@ -146,7 +147,7 @@ def _brace_steps(program: braces.Program) -> list[Step]:
 
 def _formula_steps(formula: Formula) -> list[Step]:
     calls = [("lookup", {"query": query, "want": "number"}) for query in formula.queries]
-    if formula.template not in ("{0}", "max", "min"):
+    if formula.calculates:
         references = [_reference(index) for index in range(len(calls))]
         calls.append(("calc", {"expression": formula.expression(references)}))
     return [tool_step(number, *call) for number, call in enumerate(calls, 1)]

@@ -10,7 +10,6 @@ from loopcap.agents.docs.answers import NO_ANSWER
 from loopcap.agents.docs.excerpts import scored_sentences
 from loopcap.agents.docs.figures import YEAR, cell_figure, figures
 from loopcap.agents.docs.passages import Passage
-from loopcap.agents.docs.wording import OPERATIONS
 from loopcap.agents.docs.words import terms
 from loopcap.models.caller import Caller, Prompt
 from loopcap.run import Run
@@ -50,14 +49,6 @@ _CALCULATIONS = [
     ("Won | Games: 6\nPlayed | Games: 8", "What percentage were won?", "6 / 8 * 100"),
     ("Lyon | Depth: 15; Width: 40", "By how much does width exceed depth?", "40 - 15"),
 ]
-
-
-def is_one_question(task: str) -> bool:
-    """Whether a task is a single question that words from the text can answer."""
-    is_question = re.fullmatch(r"(?i)(?:wh|how|in wh)[^?]*\??", task)
-    more = re.search(r"(?i)\b(?:then|times|plus|multipl\w+|and (?:wh\w+|how))\b|[.;] \w", task)
-    amounts = [figure for figure in figures(task) if figure.kind != "year" and figure.number != 1]
-    return bool(is_question) and not (more or amounts or OPERATIONS.search(task))
 
 
 def excerpt(question: str, passages: Sequence[Passage]) -> list[Passage]:

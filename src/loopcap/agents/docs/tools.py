@@ -21,7 +21,7 @@ Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 NOTHING = "Nothing in the documents matches"
 _PASSAGES = 4
-_PLACE = ("line", "page", "paragraph")
+_PLACE = ("line", "page", "paragraph", "heading")
 
 
 def full_paths(paths: Paths) -> list[str]:
@@ -65,7 +65,7 @@ calc_tool = tool(_calc, read_only=True)
 
 
 def cited(passage: Passage) -> dict[str, Any]:
-    where = {key: value for key in (*_PLACE, "heading") if (value := getattr(passage, key))}
+    where = {key: value for key in _PLACE if (value := getattr(passage, key))}
     return {"file": passage.name, **where, "text": passage.text}
 
 
@@ -80,7 +80,7 @@ def parsed(result: str) -> dict[str, Any]:
 
 def passages_in(result: str) -> list[Passage]:
     return [
-        Passage(p["file"], p["text"], *map(p.get, _PLACE), heading=p.get("heading", ""))
+        Passage(p["file"], p["text"], **{key: p[key] for key in _PLACE if key in p})
         for p in parsed(result).get("passages", ())
         if "text" in p
     ]

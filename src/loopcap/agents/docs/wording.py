@@ -67,7 +67,7 @@ LAST_YEARS = re.compile(
 _FRAME = re.compile(
     r"(?i)\b(?:what|(?:by )?how (?:much|many)|calculate|compute|work out|find|compared (?:to|with)"
     r"|versus|vs|year[- ]o(?:n|ver)[- ]year|respectively|across|expressed|over|through|up to"
-    r"|fiscal)\b|[?!]"
+    r"|fiscal|proportion of)\b|[?!]"
 )
 
 
