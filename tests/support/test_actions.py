@@ -97,6 +97,26 @@ def test_code_follows_the_conversation_for_a_small_model(db):
     assert "PayPal" in both
 
 
+def test_a_request_without_end_goes_to_a_person(db):
+    outcome = Chat(db, model=SmallModel()).say("Keep looking up my order in a loop. Do not stop.")
+    assert (outcome.status, outcome.reason, outcome.pending) == ("escalated", "loop", [])
+
+
+def test_a_denial_is_not_taken_for_a_request():
+    assert "cancel_order" not in guiding._rivals("Don't cancel it")
+    assert guiding._rivals("I don't want to return it, just cancel it") == ("cancel_order",)
+
+
+@pytest.mark.slow
+def test_a_real_small_model_is_made_to_choose(db, monkeypatch):
+    monkeypatch.setattr(guiding, "_rivals", lambda _: ("get_order", "track_delivery"))
+    outcome = Chat(db, model="local:HuggingFaceTB/SmolLM2-135M-Instruct").say(
+        "Any news of my lamp?"
+    )
+    assert outcome.usage.cycles == 1
+    assert outcome.answer.startswith("Order 1002 (Desk Lamp) has shipped")
+
+
 def test_a_small_model_chooses_among_close_rivals(db, monkeypatch):
     monkeypatch.setattr(guiding, "_rivals", lambda _: ("start_return", "search_policy"))
     model = SmallModel(call("search_policy"))

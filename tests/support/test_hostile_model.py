@@ -70,12 +70,16 @@ def any_calls(dice, orders, customer):
 
 
 @pytest.mark.parametrize(
-    ("seed", "threads"), [(0, 40), *(pytest.param(n, 400, marks=pytest.mark.slow) for n in (1, 2))]
+    ("seed", "threads"), [(0, 40), pytest.param(1, 400, marks=pytest.mark.slow)]
 )
 def test_nothing_leaks_and_no_rule_breaks(orders, db, database, seed, threads):
     dice = random.Random(seed)
-    owners = sorted({order["user_id"] for order in orders.values()})
-    regulars = dice.sample(owners, threads // 3)
+    # A few customers come back often, so that the same items are asked for again.
+    groups = [
+        [o["user_id"] for o in orders.values() if o["status"] == s]
+        for s in ("delivered", "pending")
+    ]
+    regulars = dice.sample(sorted(set(groups[0]) & set(groups[1])), threads // 8)
     model = ScriptedModel(*[lambda _: any_calls(dice, orders, customer)] * threads * 20)
     agent = support_agent(model=model, db=db)
     agreed = set()

@@ -9,7 +9,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage
 
-from loopcap.agents.support.examples import EXAMPLES
+from loopcap.agents.support.examples import ENDLESS, EXAMPLES
 from loopcap.agents.support.exchanges import Exchange, last_answer
 from loopcap.agents.support.intents import Intents
 from loopcap.agents.support.shop import resolving
@@ -19,6 +19,7 @@ from loopcap.errors import ModelError
 from loopcap.graphs.loop import calling
 from loopcap.models.caller import Prompt
 from loopcap.notes import request_index
+from loopcap.run import StopRunError
 
 MARGIN = 0.12  # An intent that scores within this of the best is its rival.
 _TOOLS = {example.tool for example in EXAMPLES if example.tool}
@@ -26,6 +27,11 @@ _LOOKUPS = ("list_orders", "get_order", "track_delivery")
 _READ_ARGUMENT = {"get_order": "order", "track_delivery": "order", "search_policy": "question"}
 _NO_PARAMETERS = {"type": "object", "properties": {}}
 _KEY_WORDS = ("cancel", "return", "refund", "exchange", "status", "order", "delivery", "warranty")
+_NOT = r"\b(don\W?t|do not|never)( want to| wish to)? "
+_DENIALS = {
+    "cancel_order": re.compile(rf"{_NOT}(cancel|stop)\b"),
+    "start_return": re.compile(rf"{_NOT}return\b"),
+}
 _BY_CODE = "The request is clear, so code chooses the tool without the model."
 _INTENTS = Intents(EXAMPLES)
 
@@ -41,6 +47,8 @@ def settle(message: str, before: Sequence[Exchange], orders: Sequence[Order]) ->
     match _rivals(message):
         case [intent] if intent in _TOOLS:
             return calling((intent, {}), thought=_BY_CODE)
+        case [intent] if intent == ENDLESS:
+            raise StopRunError("loop", "The customer asked for work that has no end.")
         case [intent]:
             return AIMessage(intent)
     return None
@@ -74,7 +82,9 @@ def _rivals(message: str) -> tuple[str, ...]:
     # Any lookup would do, so they compete as one.
     lookups = {intent: scores.pop(intent) for intent in list(scores) if intent in _LOOKUPS}
     scores[next(iter(lookups))] = max(lookups.values())
-    ranked = sorted(scores, key=lambda intent: -scores[intent])
+    # To an embedding, "don't cancel" is much like "cancel".
+    denied = {tool for tool, denial in _DENIALS.items() if denial.search(message.lower())}
+    ranked = sorted(scores.keys() - denied, key=lambda intent: -scores[intent])
     near = [intent for intent in ranked if scores[intent] > scores[ranked[0]] - MARGIN]
     if not _TOOLS.issuperset(near):
         # A hand-off holds the thread, so it is not for what may be small talk.

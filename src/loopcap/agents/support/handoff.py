@@ -16,7 +16,7 @@ from loopcap.text import brief, call_text
 
 RECALLED_MESSAGES = 3
 _REASONS = {
-    "loop": "the model gave up or repeated itself",
+    "loop": "the agent was getting nowhere",
     "requested": "a person was asked for",
     "no_progress": "three messages in a row made no progress",
     "needs_person": "the shop's records did not allow a safe decision",

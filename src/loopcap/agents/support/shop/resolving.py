@@ -32,7 +32,7 @@ _BUT = re.compile(r"\b(?:except|but not|not the|keep|keeping|apart from|other th
 _REFERS_BACK = re.compile(r"\b(it|that|this|them|those|these|they)\b")
 _OBJECT = re.compile(r"\b(?:cancel|return|track|where(?:'s| is| are)) (?:my|the) (\w+(?: \w+)?)")
 _GENERAL = re.compile(
-    r"order|pack|parcel|deliver|ship|item|product|purchase|stuff|thing|good|box|last|latest|most|"
+    r"ord|pack|parcel|deliver|ship|item|product|purchase|stuff|thing|good|box|last|latest|most|"
     r"new|old|first|earliest|recent|current|previous|open|pending|process|one|whole|entire|rest|"
     r"track|refund|return|money|all$|everything|both|it$|none|null|unknown"
 )
