@@ -98,8 +98,7 @@ class Chaos:
             await self.cluster.decide(call.thread_id, **{verdict: [call.id]})
 
     async def kill(self):
-        await self.strike("killed", signal.SIGKILL)
-        await self.cluster.add_worker()
+        await asyncio.gather(self.strike("killed", signal.SIGKILL), self.cluster.add_worker())
 
     async def freeze(self):
         victim = await self.strike("frozen", signal.SIGSTOP)
@@ -184,9 +183,12 @@ def main():
     parser.add_argument("--rounds", type=int, default=2, help="of the four faults")
     args = parser.parse_args()
     logging.getLogger("loopcap").setLevel(logging.ERROR)
-    with Postgres(fsync=True) as postgres, Temporal() as temporal:  # noqa: SIM117
-        with tempfile.TemporaryDirectory() as folder:
-            broken = asyncio.run(run_chaos(postgres, temporal, folder, args.threads, args.rounds))
+    with (
+        Postgres(fsync=True) as postgres,
+        Temporal() as temporal,
+        tempfile.TemporaryDirectory() as folder,
+    ):
+        broken = asyncio.run(run_chaos(postgres, temporal, folder, args.threads, args.rounds))
     sys.exit(bool(broken))
 
 

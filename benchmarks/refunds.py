@@ -6,6 +6,7 @@ Each action appends a line to the file named by LEDGER.
 
 import asyncio
 import os
+import random
 import time
 from pathlib import Path
 
@@ -34,7 +35,8 @@ class SimulatedModel(NativeModel):
         return ChatResult(generations=[ChatGeneration(message=reply)])
 
     async def _agenerate(self, messages, stop=None, run_manager=None, **kwargs):
-        await asyncio.sleep(float(os.environ["MODEL_SECONDS"]))
+        # With no spread, runs would start and end in waves.
+        await asyncio.sleep(float(os.environ["MODEL_SECONDS"]) * random.uniform(0.25, 1.75))
         return self._generate(messages)
 
 

@@ -1,10 +1,10 @@
 """Runs a second for 1, 2 and 4 workers, and what a run costs each part.
 
-    python -m benchmarks.workers [--latency 2 0] [--seconds 15]
+    python -m benchmarks.workers [--latency 2 0] [--seconds 18]
 
 A run is three model calls, one read and one action. The model is simulated: each call takes
-`--latency` seconds. Enough runs are kept queued that no worker waits for one. Needs Linux,
-Debian's PostgreSQL and the `temporal` command.
+`--latency` seconds on average. Enough runs are kept queued that no worker waits for one. Needs
+Linux, Debian's PostgreSQL and the `temporal` command.
 """
 
 import argparse
@@ -63,7 +63,7 @@ async def measure(postgres, temporal, folder, worker_count, latency, seconds):
             return time.monotonic(), cluster.statuses()["answered"], *cpu
 
         feeding = asyncio.create_task(keep_queued(cluster, 2 * CONCURRENCY * worker_count))
-        await asyncio.sleep(MODEL_CALLS * latency + 6)
+        await asyncio.sleep(MODEL_CALLS * latency + 4)
         before = sample()
         await asyncio.sleep(seconds)
         elapsed, finished, *cpu = (end - start for start, end in zip(before, sample(), strict=True))

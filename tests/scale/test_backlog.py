@@ -83,7 +83,7 @@ def test_only_the_agent_whose_turn_it_is_sees_the_thread(store):
     assert (due(store), due_threads(store, ["other"])) == ([], ["t"])
 
 
-def test_a_held_thread_is_due_when_its_lease_ends(store):
+def test_a_held_thread_is_due_when_its_lease_ends_and_then_comes_first(store):
     queue(store, "older")
     queue(store)
     lease = leases.acquire(store, "t")
@@ -92,8 +92,7 @@ def test_a_held_thread_is_due_when_its_lease_ends(store):
     with store.write() as connection:
         connection.execute(runs.update().filter_by(thread_id="t").values(status="running"))
         connection.execute(threads.update().values(holder="gone", lease_until=store.now - 1))
-    assert due_runs(store, ["agent"], abandoned=True) == [("t", Spec(name="agent"))]
-    assert due_runs(store, ["agent"], abandoned=False) == [("older", Spec(name="agent"))]
+    assert [run[:2] for run in due_runs(store, ["agent"])] == [("t", True), ("older", False)]
 
 
 def test_waiting_runs_are_never_read(store):

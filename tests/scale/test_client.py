@@ -83,7 +83,7 @@ async def test_an_unknown_namespace_stops_the_start(temporal, monkeypatch):
 
 
 async def test_a_server_that_is_down_is_explained():
-    with pytest.raises(LoopcapError, match="Check that it is running"):
+    with pytest.raises(LoopcapError, match=r"\d: Connection refused\. Check that"):
         await connect(f"127.0.0.1:{free_port()}")
 
 

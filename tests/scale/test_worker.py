@@ -79,7 +79,7 @@ async def site(postgres_url, temporal):
 @pytest.fixture
 def no_sweep(monkeypatch):
     """Leave everything to Temporal, so that the sweep cannot hide a fault."""
-    monkeypatch.setattr(workers.backlog, "due_runs", lambda *_, **__: [])
+    monkeypatch.setattr(workers.backlog, "due_runs", lambda *_: [])
 
 
 async def test_a_waiting_run_holds_no_worker_and_temporal_learns_nothing(site, no_sweep):
@@ -137,6 +137,24 @@ async def test_a_run_that_was_never_dispatched_is_found(site):
     site.script("Hello.").submit(site.db, "t", "Hi.")
     async with site.worker():
         await site.reaches("answered")
+
+
+async def test_a_busy_worker_takes_one_lost_run_more_and_no_others(site, monkeypatch):
+    monkeypatch.setattr(workers, "LATE_SECONDS", 0)
+    monkeypatch.setattr(workers, "SWEEP_SECONDS", 0.1)
+    site.script(*[call("refund", order_id="17")] * 4)
+    site.may_finish.clear()
+    async with site.worker(concurrency=2, grace=0):
+        with monkeypatch.context() as only_temporal:
+            only_temporal.setattr(workers, "LATE_SECONDS", 60)
+            for thread_id in "ab":
+                await site.send("Refund 17.", thread_id)
+            await until(lambda: len(site.refunds) == 2)
+        for thread_id in "cd":
+            site.program.submit(site.db, thread_id, "Refund 17.")
+        await site.reaches("running", "c")
+        await asyncio.sleep(0.5)
+        assert site.outcome("d").status == "queued"
 
 
 async def test_a_held_thread_takes_no_slot(site, no_sweep):

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from loopcap.cli.options import Sample
-from loopcap.cli.output import say
+from loopcap.cli.output import say, warn
 from loopcap.cli.serve import needs_temporal, programs
 from loopcap.cli.settings import ModelSettings, with_settings
 
@@ -50,6 +50,8 @@ def worker(
         say(f"Working on {', '.join(roster.names)} from {temporal} ({client.namespace})")
         await staff.run(client, grace)
 
+    if settings.spec().budget:
+        warn("A run keeps the limits that its server gave it, so set the --max flags there.")
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     db = Database.open(settings.db)
     roster = Roster(programs(settings, own or [], sample, documents or []))

@@ -45,7 +45,8 @@ class Database:
 
     def __init__(self, url: sa.URL) -> None:
         self.is_sqlite = url.get_backend_name() == "sqlite"
-        self.name = str(url.database) if self.is_sqlite else str(url.set(query={}))
+        shown = url.database if self.is_sqlite else url.set(drivername="postgresql", query={})
+        self.name = str(shown)
         self._backend = Sqlite(url, **_ENGINE_OPTIONS) if self.is_sqlite else _postgres(url)
         self.engine = self._backend.engine
         # Threads queue here, because SQLite's own busy handler polls and is not fair.

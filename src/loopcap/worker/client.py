@@ -3,13 +3,13 @@
 import hashlib
 import json
 import logging
+import re
 from datetime import timedelta
 from functools import cache
 from pathlib import PurePath
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
-from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.envconfig import ClientConfig
 from temporalio.runtime import (
     LogForwardingConfig,
@@ -44,11 +44,15 @@ async def connect(address: str) -> Client:
         asked = DescribeNamespaceRequest(namespace=client.namespace)
         await client.workflow_service.describe_namespace(asked, timeout=RPC_TIMEOUT)
     except (RuntimeError, ValueError, RPCError) as error:
-        raise LoopcapError(
-            f"Cannot use Temporal at {address}: {_cause(error)}. Check that it is running, and "
-            "TEMPORAL_NAMESPACE, TEMPORAL_API_KEY and the TEMPORAL_TLS variables."
-        ) from None
+        raise unusable(address, error) from None
     return client
+
+
+def unusable(address: str, error: BaseException) -> LoopcapError:
+    return LoopcapError(
+        f"Cannot use Temporal at {address}: {_cause(error)}. Check that it is running, and "
+        "TEMPORAL_NAMESPACE, TEMPORAL_API_KEY and the TEMPORAL_TLS variables."
+    )
 
 
 def queue_of(spec: Spec) -> str:
@@ -57,8 +61,8 @@ def queue_of(spec: Spec) -> str:
     return f"loopcap/{spec.name[:40]}-{_digest(identity)[:8]}"
 
 
-async def start_workflow(client: Client, queue: str, thread_id: str, *, wake: bool) -> None:
-    """Start the thread's workflow. One that is running is left alone, or made to look again."""
+async def wake(client: Client, queue: str, thread_id: str) -> None:
+    """Start the thread's workflow, or make the one that is running look again."""
     workflow_id = f"{queue}/{thread_id}"
     if len(workflow_id.encode()) > _MAX_ID_BYTES:
         workflow_id = f"{queue}/{_digest(thread_id)}"
@@ -67,8 +71,7 @@ async def start_workflow(client: Client, queue: str, thread_id: str, *, wake: bo
         thread_id,
         id=workflow_id,
         task_queue=queue,
-        id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
-        start_signal=WAKE if wake else None,
+        start_signal=WAKE,
         rpc_timeout=RPC_TIMEOUT,
     )
 
@@ -85,5 +88,7 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def _cause(error: Exception) -> str:
-    return brief(redact(str(error)), 300).rstrip(".")
+def _cause(error: BaseException) -> str:
+    """The SDK's core nests the cause deep in the dump of a Rust value."""
+    said = re.findall(r'message: "([^"]+)"', str(error)) or [str(error)]
+    return brief(redact(said[-1]), 300).rstrip(".")

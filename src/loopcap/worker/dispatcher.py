@@ -9,7 +9,7 @@ from temporalio.service import RPCError
 from loopcap.errors import StoreError
 from loopcap.store import threads
 from loopcap.store.database import Database
-from loopcap.worker.client import connect, queue_of, start_workflow
+from loopcap.worker.client import connect, queue_of, wake
 
 _log = logging.getLogger("loopcap.worker")
 
@@ -37,7 +37,7 @@ class TemporalDispatcher:
     async def _send(self, thread_id: str) -> None:
         try:
             for queue in await asyncio.to_thread(self._queues, thread_id):
-                await start_workflow(self._client, queue, thread_id, wake=True)
+                await wake(self._client, queue, thread_id)
         except (RPCError, StoreError) as error:
             _log.warning("Thread %s waits for a worker to find it: %s", thread_id, error)
 

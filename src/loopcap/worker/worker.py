@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Iterable
+import time
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import timedelta
 from importlib.metadata import version
@@ -10,7 +11,6 @@ from importlib.metadata import version
 from temporalio import activity
 from temporalio.client import Client
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
-from temporalio.service import RPCError
 from temporalio.worker import Worker as Poller
 
 from loopcap import runtime
@@ -20,10 +20,11 @@ from loopcap.run import DrainedError
 from loopcap.store import backlog
 from loopcap.store.database import Database
 from loopcap.store.records import RunRecord
-from loopcap.worker.client import queue_of, start_workflow
+from loopcap.worker.client import queue_of, unusable
 from loopcap.worker.workflow import ADVANCE, HEARTBEAT_TIMEOUT, ThreadWorkflow
 
 SWEEP_SECONDS = 1.0
+LATE_SECONDS = 2.5
 _HEARTBEAT = HEARTBEAT_TIMEOUT / 4
 _GOODBYE_SECONDS = 3.0
 _log = logging.getLogger("loopcap.worker")
@@ -38,6 +39,8 @@ class Worker:
         self._db, self._concurrency = db, concurrency
         self._programs = {queue_of(program.spec): program for program in programs}
         self._advancing: set[asyncio.Task[bool]] = set()
+        self._taken: dict[str, asyncio.Task[bool]] = {}  # those of them that the sweep started
+        self._due_since: dict[str, float] = {}
         self._stopping = asyncio.Event()
         self._host = runtime.Host(db, self._resolve, draining=self._stopping.is_set, waits=False)
 
@@ -52,8 +55,7 @@ class Worker:
         """Work until `stop`, then give the steps in flight that long to finish."""
         pollers = [self._poller(client, queue) for queue in self._programs]
         polling = [asyncio.create_task(poller.run()) for poller in pollers]
-        jobs = (self._rescue(), self._redispatch(client), self._stopping.wait())
-        chores = [asyncio.create_task(job) for job in jobs]
+        chores = [asyncio.create_task(self._sweep()), asyncio.create_task(self._stopping.wait())]
         ended, _ = await asyncio.wait([*polling, *chores], return_when=asyncio.FIRST_COMPLETED)
         self._stopping.set()
         goodbyes = [asyncio.create_task(poller.shutdown()) for poller in pollers]
@@ -64,6 +66,8 @@ class Worker:
         await _wait(self._advancing, _GOODBYE_SECONDS)
         await _wait(goodbyes, _GOODBYE_SECONDS)  # Temporal may be down.
         for task in ended:
+            if task in polling and (error := task.exception()):
+                raise unusable(client.service_client.config.target_host, error.__cause__ or error)
             task.result()
 
     def _poller(self, client: Client, queue: str) -> Poller:
@@ -119,47 +123,37 @@ class Worker:
             raise _OtherAgentError
         return program
 
-    async def _rescue(self) -> None:
-        """Take up abandoned runs here, as soon as their leases end.
+    async def _sweep(self) -> None:
+        """Take from the database what Temporal never heard of, or would bring too late.
 
-        Temporal's own retry would wait behind the backlog, or go to the same frozen worker.
+        Its retry of a dead worker's run waits behind the backlog, and it goes on handing tasks
+        to a frozen one.
         """
-        rescues: dict[str, asyncio.Task[bool]] = {}
-        async for abandoned in self._sweeps(abandoned=True):
-            rescues = {thread_id: task for thread_id, task in rescues.items() if not task.done()}
-            for thread_id in abandoned:
-                if thread_id not in rescues and len(rescues) < self._concurrency:
-                    rescues[thread_id] = self._start(thread_id)
-
-    async def _redispatch(self, client: Client) -> None:
-        """Send Temporal the runs that a server accepted and could not hand over."""
-        before: dict[str, str] = {}
-        async for queued in self._sweeps(abandoned=False):
-            # A run that is seen for the first time is most likely on its way here, and a backlog
-            # is in Temporal already. So a busy worker makes sure only of the oldest.
-            room = max(1, self._concurrency - len(self._advancing))
-            try:
-                for thread_id in [thread_id for thread_id in queued if thread_id in before][:room]:
-                    await start_workflow(client, queued[thread_id], thread_id, wake=False)
-            except RPCError as error:
-                _log.warning("Runs are waiting for Temporal: %s", error)
-            before = queued
-
-    async def _sweeps(self, *, abandoned: bool) -> AsyncIterator[dict[str, str]]:
-        """Each second, the threads that need one of this worker's agents, with their queues."""
-
-        def look() -> dict[str, str]:
-            names = [program.name for program in self._programs.values()]
-            due = backlog.due_runs(self._db, names, abandoned=abandoned)
-            routed = ((thread_id, queue_of(spec)) for thread_id, spec in due)
-            return {thread_id: queue for thread_id, queue in routed if queue in self._programs}
-
+        names, was_down = [program.name for program in self._programs.values()], False
         while True:
             try:
-                yield await asyncio.to_thread(look)
+                due = await asyncio.to_thread(backlog.due_runs, self._db, names)
             except StoreError as error:
                 _log.warning("%s", error)
+                was_down = True
+            else:
+                if not was_down:  # After an outage, live holders get a moment to renew.
+                    self._take([run for run in due if queue_of(run.spec) in self._programs])
+                was_down = False
             await asyncio.sleep(SWEEP_SECONDS)
+
+    def _take(self, due: list[backlog.Due]) -> None:
+        now = time.monotonic()
+        self._due_since = {run.thread_id: self._due_since.get(run.thread_id, now) for run in due}
+        self._taken = {thread: task for thread, task in self._taken.items() if not task.done()}
+        for thread_id, is_abandoned, _ in due:
+            if thread_id in self._taken or len(self._taken) >= self._concurrency:
+                continue
+            is_late = now - self._due_since[thread_id] > LATE_SECONDS
+            # Even a busy worker takes one, or a run that Temporal lost might wait for ever.
+            has_room = len(self._advancing) < self._concurrency or not self._taken
+            if is_abandoned or (is_late and has_room):
+                self._taken[thread_id] = self._start(thread_id)
 
 
 async def _wait(tasks: Iterable[asyncio.Task[object]], seconds: float) -> None:
