@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import os
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import cache, partial
@@ -17,7 +17,13 @@ T = TypeVar("T")
 @cache
 def _shared_loop(_process: int) -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="loopcap", daemon=True).start()
+
+    def serve() -> None:
+        while True:
+            with suppress(SystemExit):  # A task's sys.exit() must not strand every other caller.
+                loop.run_forever()
+
+    threading.Thread(target=serve, name="loopcap", daemon=True).start()
     return loop
 
 
@@ -45,6 +51,14 @@ def blocking(work: Coroutine[Any, Any, T]) -> T:
         ended.result()
         raise
     return ended.result().result()
+
+
+async def without_exit(work: Awaitable[T]) -> T:
+    """Turn sys.exit(), which would stop the event loop, into an ordinary error."""
+    try:
+        return await work
+    except SystemExit as error:
+        raise RuntimeError(repr(error)) from None
 
 
 async def in_daemon_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:

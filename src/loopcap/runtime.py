@@ -209,9 +209,7 @@ async def _execute(program: Program, run: Run, journal: Journal) -> None:
     with tracing.span("invoke_agent", record.spec.name, attributes) as span, running(run):
         ending = await program.execute(run, messages)
         await run.commit(ending=ending)
-        span.set_attribute("loopcap.status", ending.status)
-        if ending.status == "failed":
-            tracing.mark_failed(span, ending.reason or "failed")
+        tracing.add_ending(span, run.id, record.input, ending, run.usage)
 
 
 async def _fail(lease: Lease, run: Run, error: Exception) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from pydantic import BaseModel
 
 from loopcap.budget import Budget
@@ -59,6 +59,8 @@ class Loop:
                 return Turn()
             waiting = [call for call in unfinished if call.waits]
             return Turn(ending=Ending(status="waiting", answer=self.question(run, waiting)))
+        if run.journal is None:
+            messages = _mended(messages)
         turn = Turn()
         try:
             while not run.progress.stop:
@@ -170,6 +172,19 @@ def _unfinished_calls(run: Run, messages: Messages) -> list[Call]:
     """The calls of the last turn, if their results are not in the history yet."""
     asked = getattr(messages[-1], "tool_calls", ()) if messages else ()
     return [run.calls[call["id"]] for call in asked if call["id"] in run.calls]
+
+
+def _mended(messages: Messages) -> Messages:
+    """Give a result to each call that a saver kept without one, after a crash or an interrupt."""
+    answered = {getattr(message, "tool_call_id", None) for message in messages}
+    mended: list[BaseMessage] = []
+    for message in messages:
+        mended.append(message)
+        for asked in message.tool_calls if isinstance(message, AIMessage) else ():
+            if asked["id"] not in answered:
+                lost = "This call was interrupted. Nobody knows whether it happened."
+                mended.append(ToolMessage(lost, tool_call_id=asked["id"], status="error"))
+    return mended
 
 
 def _is_stuck(messages: Messages) -> bool:

@@ -187,9 +187,7 @@ class Caller:
         tools: list[Any],
         allowance: int,
     ) -> AIMessage:
-        provider, _, name = self.name.partition(":")
-        attributes = {"provider.name": provider, "request.model": name or provider}
-        with tracing.span("chat", name or provider, attributes) as span:
+        with tracing.chat_span(self.name, self.model) as span:
             model: Any = self.model
             if isinstance(model, NativeModel):
                 options = {**prompt.options, **({"tools": tools} if tools else {})}

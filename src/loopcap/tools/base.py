@@ -14,7 +14,7 @@ from langchain_core.tools import BaseTool
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
-from loopcap.blocking import blocking, in_daemon_thread
+from loopcap.blocking import blocking, in_daemon_thread, without_exit
 from loopcap.text import brief
 
 Function = Callable[..., Any]
@@ -109,7 +109,7 @@ class Tool(BaseTool):
         if name := _context_parameter(function):
             args = {**args, name: tool_context.get()}
         if inspect.iscoroutinefunction(function):
-            return await function(**args)
+            return await without_exit(function(**args))
         result = await in_daemon_thread(function, **args)
         return await result if inspect.isawaitable(result) else result
 

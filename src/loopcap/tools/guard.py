@@ -11,7 +11,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
 from loopcap import tracing
-from loopcap.blocking import blocking, uninterrupted
+from loopcap.blocking import blocking, uninterrupted, without_exit
 from loopcap.budget import Budget
 from loopcap.errors import ToolError
 from loopcap.notes import REPEATED
@@ -117,9 +117,7 @@ async def _hindrance(run: Run, tool: Tool, call: Call) -> tuple[CallState, str] 
     """Why an action cannot start now, if there is a reason."""
     if call.state == "running":
         return None if tool.idempotent and run.seconds_left > 0 else ("unknown", CUT_OFF)
-    if run.seconds_left <= 0:
-        return "closed", "Not run: this run's time is used up."
-    if call.state == "asked" and tool.prepare:
+    if call.state == "asked" and tool.prepare and run.seconds_left > 0:
         try:
             pinned = await _bounded(run, tool, call, tool.call(tool.prepare, tool.check(call.args)))
             call.edited = storable_json(pinned)
@@ -129,7 +127,10 @@ async def _hindrance(run: Run, tool: Tool, call: Call) -> tuple[CallState, str] 
         call.remark = REPEATED
         earlier = brief(twin.result, 300) or "it waits for a person"
         return "closed", f"Not run: the same action was already asked for in this run: {earlier}"
-    if call.state == "asked" and tool.needs_approval(call.final_args):
+    asks = call.state == "asked" and tool.needs_approval(call.final_args)
+    if run.seconds_left <= 0:
+        return "closed", "Not run: this run's time is used up."
+    if asks:
         if run.journal is None:
             return "closed", "Not run: it needs a person's approval, and nobody can be asked."
         return "approval", ""
@@ -163,7 +164,9 @@ async def _attempt(run: Run, tool: Tool, call: Call, execute: Execute) -> tuple[
             if not tool.read_only and not isinstance(error, ToolError):
                 advice = "Nobody knows whether it happened."
                 state = "unknown"
-                result += f" {advice if isinstance(error, TimeoutError | ConnectionError) else _RAISED}"
+                result += (
+                    f" {advice if isinstance(error, TimeoutError | ConnectionError) else _RAISED}"
+                )
         if state != "done":
             tracing.mark_failed(span, state)
         tracing.add_content(span, "tool.call.arguments", call.final_args)
@@ -176,7 +179,7 @@ async def _bounded(run: Run, tool: Tool, call: Call, work: Coroutine[Any, Any, T
     seconds = max(0, min(tool.timeout or run.seconds_left, run.seconds_left))
     tool_context.set(ToolContext(run.context, f"{run.id}-{call.id}", run.thread_id, run.id))
     with running(None):
-        task = asyncio.create_task(_contained(work))
+        task = asyncio.create_task(without_exit(work))
     try:
         finished, _ = await asyncio.wait([task], timeout=seconds)
     finally:
@@ -186,13 +189,6 @@ async def _bounded(run: Run, tool: Tool, call: Call, work: Coroutine[Any, Any, T
     if task.cancelled():
         raise RuntimeError("the tool was cancelled")
     return task.result()
-
-
-async def _contained(work: Awaitable[T]) -> T:
-    try:
-        return await work
-    except SystemExit as error:  # It would stop the event loop.
-        raise RuntimeError(repr(error)) from None
 
 
 def _message_in(reply: ToolMessage | Command[Any]) -> ToolMessage:
