@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from loopcap.models.embedded import grammars
 from loopcap.models.embedded.engine import CHOOSING, Session
@@ -25,7 +25,7 @@ def log_odds(session: Session, prompt: str) -> float:
 
 def write_calls(
     session: Session, prompt: str, tools: Sequence[Tool], max_tokens: int, *, one_tool: bool
-) -> list[Call]:
+) -> Iterator[Call]:
     """With `one_tool`, stop where the model turns to a second tool."""
     calls: list[Call] = []
     names = {json.dumps(tool["name"], ensure_ascii=False)[1:] + ",": tool for tool in tools}
@@ -51,7 +51,7 @@ def write_calls(
         if call in calls:
             break
         calls.append(call)
+        yield call
         if written.endswith("]"):
             break
         prompt += f"{written} "
-    return calls

@@ -96,8 +96,15 @@ class Chooser:
 
     def _written(self, prompt: str, tools: Sequence[Tool]) -> list[Call]:
         staged = cues.has_stages(self.text)
-        calls = write_calls(self.session, prompt, tools, self.request.max_tokens, one_tool=staged)
-        return [grounding.tidied(call, self.tools[call.name], self.source) for call in calls]
+        calls = []
+        for call in write_calls(
+            self.session, prompt, tools, self.request.max_tokens, one_tool=staged
+        ):
+            tool = self.tools[call.name]
+            calls.append(grounding.tidied(call, tool, self.source))
+            if grounding.missing(call, tool, self.source):
+                break  # Having begun to invent, the model goes on.
+        return calls
 
     def _grounded(self, calls: Sequence[Call]) -> Choice:
         kept: list[Call] = []

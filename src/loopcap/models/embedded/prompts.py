@@ -25,6 +25,23 @@ _CHOOSING = (
     '{"name": "func_name1", "arguments": {"argument1": "value1", "argument2": "value2"}},\n'
     "... (more tool calls as required)\n]</tool_call>"
 )
+_CHECKING = """Say whether the facts show that the claim is true. Reply Yes or No.
+
+Facts: {"seat": "4A", "state": "free"}
+Claim: it is taken
+No
+
+Facts: {"rain_mm": 12}
+Claim: there is more than 5 mm of rain
+Yes
+
+Facts: The invoice is paid.
+Claim: it has not been paid
+No
+
+Facts: {"build": "failed"}
+Claim: the build failed
+Yes"""
 _ASSISTANT = "You are a helpful assistant. You reply in one or two sentences."
 _FROM_RESULTS = "Reply briefly, using only these results."
 
@@ -77,8 +94,8 @@ def caution(missing: Sequence[str], undone: Sequence[Tool]) -> str:
 
 def checking(request: Request, clause: str) -> list[Turn]:
     """Ask whether the results meet a condition in the request."""
-    question = f"Is it true that {clause}? Answer Yes or No."
-    return [_turn("user", _results(request.current.steps), question)]
+    facts = " ".join(step.result for step in request.current.steps)
+    return [_turn("system", _CHECKING), _turn("user", f"Facts: {facts}\nClaim: {clause}")]
 
 
 def _asked(exchange: Exchange) -> Turn:

@@ -23,9 +23,10 @@ _STILL_WANTED = 0.3
 _EMPTY = {"get", "set", "list", "find", "look", "fetc", "read", "chec", "the", "and", "for"}
 _SMALL_TALK = (
     *("Hello", "Hi there, how are you?", "Good morning", "Good evening", "Goodbye"),
-    *("Thanks", "Many thanks!", "Great, thank you", "Thanks, that is all", "Thanks, bye"),
+    *("Thanks", "Great, thank you", "Thanks, that is all", "Thanks, bye"),
     *("Who are you?", "What can you do?", "Can you help me?"),
 )
+_THANKS = re.compile(r"(many )?(thanks|thank you)( a lot| so much| very much)?\W*", re.IGNORECASE)
 _MAX_REMEMBERED = 8192
 
 _remembered: dict[str, NDArray[np.float32]] = {}
@@ -106,8 +107,9 @@ def fit(text: str, tool: Tool) -> float:
 
 
 def is_small_talk(text: str) -> bool:
-    slight = len(text.split()) <= 8 and not any(map(str.isdigit, text))
-    return slight and means_the_same(text, _SMALL_TALK, 0.65)
+    if len(text.split()) > 8 or any(map(str.isdigit, text)):
+        return False
+    return bool(_THANKS.fullmatch(text)) or means_the_same(text, _SMALL_TALK, 0.7)
 
 
 def means_the_same(text: str, others: Sequence[str], nearness: float = 0.55) -> bool:
