@@ -4,6 +4,8 @@ import re
 import jwt
 import pytest
 
+from loopcap.cli.serve import programs
+from loopcap.cli.settings import ModelSettings
 from loopcap.errors import UsageError
 from loopcap.server.access import Tokens
 from loopcap.server.app import _origin
@@ -157,3 +159,16 @@ def test_only_allowed_origins_may_call_and_frame(db, clerk):
 def test_what_is_not_an_origin_is_refused(given):
     with pytest.raises(UsageError, match="not an origin"):
         _origin(given)
+
+
+def test_a_shops_own_support_agent_is_the_only_one_for_customers(db, tmp_path):
+    (tmp_path / "shop.py").write_text(
+        "from loopcap.agents import support_agent\ndesk = support_agent(return_days=7)"
+    )
+    served = programs(ModelSettings(db=db), [f"{tmp_path / 'shop.py'}:desk"], False, [])
+    with serving(db, served) as api:
+        customer = api.customer("c1")
+        assert customer.ag_ui("support", "a", "hello").status_code == 403
+        run = customer.say("Let me talk to a person")
+        assert api.ok("GET", f"/v1/runs/{run['run_id']}")["agent"] == "desk"
+        assert customer.say("hello", thread_id=run["thread_id"])["status"] == "escalated"

@@ -45,6 +45,6 @@ def test_schemathesis_finds_no_500(db, clerk, tmp_path, role):
         if role == "customer":
             argv += ["--include-path-regex", "runs|threads|ag-ui"]
         done = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True)
-        print(done.stdout)
         assert done.returncode == 0, done.stdout + done.stderr
-        assert len(api.ok("GET", "/v1/threads")) > 2, "No request got as far as a run."
+        runs = sum(thread["runs"] for thread in api.ok("GET", "/v1/threads"))
+        assert runs > 2, "No request got as far as a run."

@@ -10,7 +10,7 @@ import pytest
 
 from loopcap import runtime
 from loopcap.blocking import blocking
-from loopcap.server import dispatch, service
+from loopcap.server import dispatch
 from loopcap.store.database import Database
 from tests.server import agents
 from tests.server.harness import command, eventually, serving
@@ -83,7 +83,7 @@ def test_a_stop_ends_streams_and_does_not_cancel_a_slow_run(db, clerk, monkeypat
 
 
 def test_the_sweep_takes_only_its_own_runs_and_loads_nothing(db, clerk, tmp_path, monkeypatch):
-    monkeypatch.setattr(service, "SWEEP_SECONDS", 0.05)
+    monkeypatch.setattr(dispatch, "SWEEP_SECONDS", 0.05)
     (tmp_path / "other.py").write_text(f"open({str(tmp_path / 'loaded')!r}, 'w')")
     namesake, ours = clerk.program(), clerk.program()
     namesake.source = f"{tmp_path / 'other.py'}:clerk"

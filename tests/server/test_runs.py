@@ -40,7 +40,7 @@ def test_threads_are_listed_in_pages(api):
     seen, cursor = [], {}
     while page := api.ok("GET", "/v1/threads", params={"limit": 2, **cursor}):
         seen += [thread["thread_id"] for thread in page]
-        cursor = {"before": page[-1]["updated_at"]}
+        cursor = {"after": page[-1]["thread_id"]}
     assert seen == ["t4", "t3", "t2", "t1", "t0"]
     assert api.ok("GET", "/v1/threads?agent=writer") == []
 

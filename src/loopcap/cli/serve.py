@@ -76,6 +76,11 @@ def serve(
             dispatcher = TemporalDispatcher(db, temporal)
         service = Service(db, roster, Tokens(token), limits, dispatcher)
 
+        if not (own or sample or documents):
+            warn(
+                "These agents use what is imported into the database. --sample shows them at work."
+            )
+
         def ready() -> None:
             url = process.address(listening)
             say(f"Serving {', '.join(roster.names)} at {url}")
@@ -100,6 +105,7 @@ def programs(
     from contextlib import redirect_stdout
 
     from loopcap import user_code
+    from loopcap.agents.support.agent import SupportProgram
 
     if settings.db:  # A support agent in the user's file must find the server's tickets.
         os.environ["LOOPCAP_DB"] = settings.db
@@ -109,6 +115,8 @@ def programs(
     with redirect_stdout(sys.stderr):
         built = [_built(settings, user_code.absolute(source), {}) for source in own]
     taken = {program.name for program in built}
+    if any(isinstance(program, SupportProgram) for program in built):
+        taken.add("support")  # Or a customer could choose it, and its rules, over the shop's own.
     return built + [_built(settings, name, ready[name]) for name in ready if name not in taken]
 
 

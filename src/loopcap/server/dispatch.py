@@ -10,9 +10,12 @@ from loopcap.events import Listener
 from loopcap.run import DrainedError
 from loopcap.runtime import Host, advance
 from loopcap.server.roster import Roster
+from loopcap.store import threads
+from loopcap.store.backlog import due_threads
 from loopcap.store.database import Database
 
 GRACE_SECONDS = 8.0  # `docker stop` kills after 10
+SWEEP_SECONDS = 2.0
 _log = logging.getLogger("loopcap.server")
 
 
@@ -24,7 +27,7 @@ class Dispatcher(Protocol):
         """See to it that `advance` is called on the thread after this moment. Return at once.
 
         A thread may be dispatched any number of times. If this raises, the message is still
-        stored, and the server's sweep dispatches its thread again.
+        stored, so whoever advances runs must also sweep the database for those that are due.
         """
 
     async def stop(self) -> None:
@@ -41,7 +44,7 @@ class InProcess:
         self._draining = False
 
     async def start(self) -> None:
-        self._draining = False
+        self._sweeper = asyncio.create_task(self._sweep())
 
     async def dispatch(self, thread_id: str) -> None:
         if not self._draining:
@@ -74,3 +77,25 @@ class InProcess:
         finally:
             self._asked.discard(thread_id)
             del self._tasks[thread_id]
+
+    async def _sweep(self) -> None:
+        """Take up the runs that nobody advances: after a restart, or another's crash."""
+        # After the first look a thread must be due twice, or this could take a run from the
+        # command line in the moment between its message and its lease.
+        before: set[str] | None = None
+        while not self._draining:
+            try:
+                due = await asyncio.to_thread(self._due)
+                for thread_id in due:
+                    if before is None or thread_id in before:
+                        await self.dispatch(thread_id)
+                before = set(due)
+            except LoopcapError as error:
+                _log.warning("%s", error)
+            await asyncio.sleep(SWEEP_SECONDS)
+
+    def _due(self) -> list[str]:
+        due = due_threads(self._db, self._roster.names)
+        with self._db.read() as connection:
+            queues = {thread_id: threads.open_runs(connection, thread_id) for thread_id in due}
+        return [name for name, queue in queues.items() if all(map(self._roster.serves, queue))]

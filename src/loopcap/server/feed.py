@@ -34,8 +34,11 @@ class Feed:
         self._drafts: dict[str, list[str]] = {}  # the reply that a model is writing just now
         self._closed = False
 
-    async def watch(self) -> None:
-        while True:
+    def open(self) -> None:
+        self._watcher = asyncio.create_task(self._watch())
+
+    async def _watch(self) -> None:
+        while not self._closed:
             await asyncio.sleep(POLL_SECONDS)
             if not self._readers:
                 continue

@@ -41,15 +41,18 @@ def knows_key(connection: sa.Connection, thread_id: str, key: str) -> bool:
 
 
 def last_runs(
-    connection: sa.Connection, limit: int, before: float | None, **wanted: str | None
+    connection: sa.Connection, limit: int, after: str | None, **wanted: str | None
 ) -> list[tuple[RunRecord, Any]]:
     """The last run of the threads that changed last, each with its thread's columns."""
     last = (runs.c.thread_id == threads.c.id) & (runs.c.number == threads.c.run_count)
     query = sa.select(*threads.c["owner", "updated_at"], runs.c.id).join(runs, last)
-    query = query.where(*(threads.c[name] == storable(v) for name, v in wanted.items() if v))
-    if before is not None:
-        query = query.where(threads.c.updated_at < before)
-    rows = connection.execute(query.order_by(threads.c.updated_at.desc()).limit(limit)).all()
+    chosen = [threads.c[name] == storable(value) for name, value in wanted.items() if value]
+    if after is not None:
+        cursor = sa.select(threads.c.updated_at).filter_by(id=storable(after)).where(*chosen)
+        place = sa.tuple_(cursor.correlate(None).scalar_subquery(), sa.literal(storable(after)))
+        chosen.append(sa.tuple_(threads.c.updated_at, threads.c.id) < place)
+    query = query.where(*chosen).order_by(threads.c.updated_at.desc(), threads.c.id.desc())
+    rows = connection.execute(query.limit(limit)).all()
     found = connection.execute(sa.select(runs).where(runs.c.id.in_([row.id for row in rows])))
     records = {row.id: RunRecord.of(row) for row in found}
     return [(records[row.id], row) for row in rows]

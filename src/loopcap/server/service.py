@@ -15,7 +15,7 @@ from fastapi import HTTPException
 
 from loopcap import runtime
 from loopcap.agents.support import webhook
-from loopcap.errors import LoopcapError, UsageError
+from loopcap.errors import UsageError
 from loopcap.program import Program
 from loopcap.server import queries
 from loopcap.server.access import Tokens, Visitor
@@ -25,12 +25,10 @@ from loopcap.server.limits import Limits
 from loopcap.server.refusals import BusyError, missing
 from loopcap.server.roster import Roster, not_served
 from loopcap.store import threads
-from loopcap.store.backlog import due_threads
 from loopcap.store.database import Database
 from loopcap.store.inbox import Decisions
 from loopcap.store.records import RunRecord, new_id
 
-SWEEP_SECONDS = 2.0
 _log = logging.getLogger("loopcap.server")
 
 
@@ -48,19 +46,16 @@ class Service:
         self._dispatcher = dispatcher or InProcess(db, roster, self.feed.listener)
         self._admitting = threading.Lock()
         self._streams: Counter[Visitor] = Counter()
-        self._chores: list[asyncio.Task[None]] = []
 
     async def start(self) -> None:
         await self._dispatcher.start()
-        self._chores = [asyncio.create_task(self.feed.watch()), asyncio.create_task(self._sweep())]
+        self.feed.open()
         if self.roster.for_customers():
             webhook.deliver_soon(self.db)
 
     async def stop(self) -> None:
         await self._dispatcher.stop()
         self.feed.close()
-        for chore in self._chores:
-            chore.cancel()
 
     def find_thread(self, connection: sa.Connection, visitor: Visitor, thread_id: str) -> Any:
         """The thread's row, if the visitor may see it."""
@@ -203,25 +198,3 @@ class Service:
             await self._dispatcher.dispatch(thread_id)
         except Exception as error:
             _log.warning("Thread %s waits for the next sweep: %s", thread_id, error)
-
-    async def _sweep(self) -> None:
-        """Take up the runs that nobody advances: after a restart, a crash or a lost dispatch."""
-        # After the first look a thread must be due twice, or this could take a run from the
-        # command line in the moment between its message and its lease.
-        before: set[str] | None = None
-        while True:
-            try:
-                due = await asyncio.to_thread(self._due)
-                for thread_id in due:
-                    if before is None or thread_id in before:
-                        await self._dispatch(thread_id)
-                before = set(due)
-            except LoopcapError as error:
-                _log.warning("%s", error)
-            await asyncio.sleep(SWEEP_SECONDS)
-
-    def _due(self) -> list[str]:
-        due = due_threads(self.db, self.roster.names)
-        with self.db.read() as connection:
-            queues = {thread_id: threads.open_runs(connection, thread_id) for thread_id in due}
-        return [name for name, queue in queues.items() if all(map(self.roster.serves, queue))]

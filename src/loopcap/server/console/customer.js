@@ -70,6 +70,10 @@ function signedOut() {
 }
 
 session.addEventListener("refused", signedOut);
-// The shop's page renews the token by setting a new #token= on this one.
-addEventListener("hashchange", () => adoptToken() && start());
+// The shop's page renews the token by setting a new #token=, which may be another customer's.
+addEventListener("hashchange", () => {
+  if (!adoptToken()) return;
+  if (conversation?.exists && !current.signal.aborted) conversation.refresh().catch(start);
+  else start();
+});
 start();

@@ -25,7 +25,7 @@ def get_agent(agent: InPath, service: TheService) -> views.AgentSummary:
 
 @router.get("/agents/{agent}/tests")
 def get_tests(agent: InPath, service: TheService) -> dict[str, Any]:
-    """A QA agent's verdicts and histories, as `loopcap tests triage --json` gives them."""
+    """A QA agent's heat map: each test's verdict, and a mark for each of the last runs."""
     loop = service.roster.named(agent).loop
     if not isinstance(loop, QaLoop):
         raise NotFoundError(f"The agent {agent} has no test results. Ask a QA agent.")

@@ -4,7 +4,7 @@ import asyncio
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
-from pydantic import AwareDatetime, Field
+from pydantic import Field
 
 from loopcap.server import queries, views
 from loopcap.server.routes.needs import OPERATOR, Body, Limit, TheService, TheThread, TheVisitor
@@ -14,7 +14,6 @@ from loopcap.store.inbox import Decisions
 from loopcap.text import brief
 
 router = APIRouter(tags=["threads"])
-_MICROSECOND = 1e-6
 
 
 class NewDecisions(Body):
@@ -33,12 +32,11 @@ def list_threads(
     visitor: TheVisitor,
     limit: Limit = 50,
     agent: Annotated[str | None, Query(max_length=200)] = None,
-    before: Annotated[AwareDatetime | None, Query(description="An `updated_at`.")] = None,
+    after: Annotated[str | None, Query(description="The previous page's last id.")] = None,
 ) -> list[views.ThreadSummary]:
     """The threads that changed last. A customer gets their own."""
-    until = before.timestamp() - _MICROSECOND if before else None  # It was rounded when sent.
     with service.db.read() as connection:
-        found = queries.last_runs(connection, limit, until, owner=visitor.customer_id, agent=agent)
+        found = queries.last_runs(connection, limit, after, owner=visitor.customer_id, agent=agent)
     return [
         views.ThreadSummary(
             thread_id=run.thread_id,

@@ -2,7 +2,7 @@
 
 import { post, report } from "../parts/api.js";
 import { Conversation } from "../parts/conversation.js";
-import { decisionCard } from "../parts/decisions.js";
+import { decisionCard, pendingCalls } from "../parts/decisions.js";
 import { badge, h, iconButton, sync } from "../parts/dom.js";
 import { inspector } from "../parts/inspector.js";
 import { composer, message, transcript, working, yesOrNo } from "../parts/talk.js";
@@ -50,6 +50,7 @@ export function chatPage(app, { agent: wanted, threadId }) {
     const about = { title, model: agent?.model, customer: thread?.customer_id };
     sync(bar, [{ ...about, ticket: thread?.open_ticket }], drawBar);
     log.show([!exists && !outgoing && "welcome", ...items(conversation)], drawItem);
+    if (about.customer) input.relabel(`Write as customer ${about.customer}`);
     input.showStop(Boolean(outgoing || active));
     details.show(agent, shown, shown && conversation.trace(shown).events);
     const state = runs.map((run) => run.status).join();
@@ -64,7 +65,9 @@ export function chatPage(app, { agent: wanted, threadId }) {
       title,
       h("span.soft.line", [customer && `customer ${customer}`, model].filter(Boolean).join(" · ")),
       ticket && h("a.button", { href: `#/tickets/${encodeURIComponent(ticket)}` }, "Open ticket"),
-      customer && !ticket && h("button.wide-only", { onclick: () => openAs(customer) }, "Customer's view"),
+      customer &&
+        !ticket &&
+        h("button.wide-only", { onclick: () => openAs(customer) }, "Customer's view"),
       open,
     );
   }
@@ -74,7 +77,10 @@ export function chatPage(app, { agent: wanted, threadId }) {
     if (item === "confirm") return yesOrNo(send);
     if (item.working) return working(item.working, item.draft);
     if (item.call) return decisionCard(conversation.id, item.call, afterDecision);
-    const names = { user: conversation.thread?.customer_id ?? "You", agent: conversation.thread?.agent };
+    const names = {
+      user: conversation.thread?.customer_id ?? "You",
+      agent: conversation.thread?.agent,
+    };
     return message(item, names, item.ending && drawEnding(item.run_id, item.ending));
   }
 
@@ -108,7 +114,9 @@ function items(conversation) {
     lastOf.get(run.run_id).ending = { status, unverified, summary };
   }
   const waiting = runs.find((run) => run.pending.length);
-  const decisions = waiting?.asks_customer ? ["confirm"] : waiting?.pending.map((call) => ({ call }));
+  const decisions = waiting?.asks_customer
+    ? ["confirm"]
+    : waiting && pendingCalls(waiting).map((call) => ({ call }));
   if (outgoing) return [...messages, { role: "user", text: outgoing }, { working: "Sending" }];
   if (!active) return [...messages, ...(decisions ?? [])];
   const { events, draft } = conversation.trace(active);

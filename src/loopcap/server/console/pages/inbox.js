@@ -1,7 +1,7 @@
 // Everything that waits for the operator's decision.
 
 import { get, poll } from "../parts/api.js";
-import { decisionCard } from "../parts/decisions.js";
+import { decisionCard, pendingCalls } from "../parts/decisions.js";
 import { empty, h, sync } from "../parts/dom.js";
 import { threadLink, when } from "../parts/words.js";
 
@@ -9,9 +9,10 @@ export function inboxPage(app) {
   const list = h(".inbox", { tabindex: -1 });
 
   async function refresh() {
-    const items = (await get("inbox")).flatMap(({ thread_id, agent, input, created_at, pending }) =>
-      pending.map((call) => ({ thread_id, agent, input, created_at, call })),
-    );
+    const items = (await get("inbox")).flatMap((run) => {
+      const { thread_id, agent, input, created_at } = run;
+      return pendingCalls(run).map((call) => ({ thread_id, agent, input, created_at, call }));
+    });
     sync(list, items.length ? items : ["none"], draw);
   }
 
@@ -22,7 +23,7 @@ export function inboxPage(app) {
 
   function draw(item) {
     if (item === "none") {
-      return empty("inbox", "Nothing waits for you", "Approvals and cut-off actions appear here.");
+      return empty("inbox", "Nothing waits for you", "Approvals and actions in doubt appear here.");
     }
     const link = h("a.line", { href: threadLink(item.thread_id) }, item.input);
     return h(

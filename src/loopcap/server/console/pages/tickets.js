@@ -25,7 +25,11 @@ function listPage(app) {
 
 function drawRow(ticket) {
   if (ticket === "none") {
-    return empty("person", "No tickets", "When an agent hands a thread to a person, it appears here.");
+    return empty(
+      "person",
+      "No tickets",
+      "When an agent hands a thread to a person, it appears here.",
+    );
   }
   const { id, customer_id, reason, request, summary, status, created_at } = ticket;
   const about = [id, customer_id && `customer ${customer_id}`, reason].filter(Boolean).join(" · ");
@@ -36,6 +40,13 @@ function drawRow(ticket) {
     badge(status),
     when(created_at),
   );
+}
+
+/** Code writes a summary as "Heading: words" and "- item" lines. Any other line stays as it is. */
+function summaryLine(line) {
+  if (line.startsWith("- ")) return h("p.item", line.slice(2));
+  const [, heading, rest] = line.match(/^(\w+(?: \w+)?):(?: |$)(.*)/) ?? [];
+  return heading ? [h("h3", heading), h("p", rest)] : h("p", line);
 }
 
 function ticketPage(app, id) {
@@ -78,7 +89,7 @@ function ticketPage(app, id) {
         "details",
         { open: matchMedia("(min-width: 1100px)").matches },
         h("summary", "Summary"),
-        h("p.text", summary),
+        summary.split("\n").map(summaryLine),
         h("label", "Reply as", author),
       ),
     );

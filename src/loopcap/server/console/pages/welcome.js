@@ -11,7 +11,10 @@ const READY = new Map([
   ["plan", "Plan, execute and verify"],
 ]);
 const ON_THE_SAMPLE = new Map([
-  ["support", ["Where is my desk lamp?", "I want to return the headphones", "Let me talk to a person"]],
+  [
+    "support",
+    ["Where is my desk lamp?", "I want to return the headphones", "Let me talk to a person"],
+  ],
   ["qa", ["Which tests are flaky?", "Is login_redirect flaky or broken?"]],
   ["docs", ["How many years passed between the Transformer and GPT-3?"]],
   ["plan", ["What was the percentage change in total sales from 2024 to 2025?"]],
@@ -33,7 +36,10 @@ export function welcome(agents, chosen, send) {
     h("h2", "Choose an agent"),
     h(".agents", agents.map(card)),
     chosen.has_customers && h("label", "Write as customer", customer),
-    suggestions.length > 0 && [h("h3", "Try it on the sample"), h(".actions", suggestions.map(suggest))],
+    suggestions.length > 0 && [
+      h("h3", "Try it on the sample"),
+      h(".actions", suggestions.map(suggest)),
+    ],
   );
   const context = () => (chosen.has_customers ? { customer_id: customer.value.trim() } : {});
   return { element, context };

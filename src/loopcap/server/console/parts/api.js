@@ -82,7 +82,7 @@ export async function* events(runId, after, signal) {
   const response = await request(path`runs/${runId}/events`, { headers, signal });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
-  for (let piece; !(piece = await reader.read()).done; ) {
+  for (let piece; !(piece = await reader.read()).done;) {
     const blocks = (rest + piece.value).split("\n\n");
     rest = blocks.pop();
     for (const lines of blocks.map((block) => block.split("\n"))) {

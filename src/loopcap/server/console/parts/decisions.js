@@ -5,6 +5,11 @@ import { h } from "./dom.js";
 import { action } from "./problems.js";
 import { callText, json } from "./words.js";
 
+/** A run's pending calls. The evidence of an unknown one says why it is unknown. */
+export function pendingCalls({ pending, evidence }) {
+  return pending.map((call) => ({ ...call, why: evidence.find((e) => e.id === call.id)?.result }));
+}
+
 export function decisionCard(threadId, call, decided) {
   const decide = async (decisions) => {
     await post(path`threads/${threadId}/decisions`, decisions);
@@ -17,8 +22,8 @@ export function decisionCard(threadId, call, decided) {
     return h(
       "section.decision",
       h("h3", "Did this happen?"),
-      h("p.soft", "It was cut off before its result was stored. Check the system that it acts on."),
       callText(call),
+      h("p.soft", call.why),
       h(
         ".actions",
         button("", "It happened", "done"),

@@ -64,7 +64,11 @@ export function icon(name) {
 }
 
 export function iconButton(name, label, onclick) {
-  return h("button.quiet", { type: "button", "aria-label": label, title: label, onclick }, icon(name));
+  return h(
+    "button.quiet",
+    { type: "button", "aria-label": label, title: label, onclick },
+    icon(name),
+  );
 }
 
 export function badge(status) {

@@ -3,7 +3,7 @@
 import { svg } from "./dom.js";
 import { END, START } from "./path.js";
 
-const [WIDTH, SPINE, SIDE, ROW, HALF_WIDTH, HALF_HEIGHT] = [320, 124, 258, 50, 42, 13];
+const [WIDTH, SPINE, SIDE, ROW, HALF_WIDTH, HALF_HEIGHT] = [320, 124, 258, 45, 42, 13];
 const nameOf = (node) => ({ [START]: "start", [END]: "end" })[node] ?? node;
 
 export function drawGraph(edges, path, isLive) {
@@ -47,7 +47,8 @@ export function drawGraph(edges, path, isLive) {
 }
 
 function layOut(edges) {
-  const targets = (node) => edges.filter((e) => e.source === node && e.target !== END).map((e) => e.target);
+  const targets = (node) =>
+    edges.filter((e) => e.source === node && e.target !== END).map((e) => e.target);
   const parents = new Map([[START, null]]); // in breadth-first order
   for (const [node] of parents) {
     for (const target of targets(node)) if (!parents.has(target)) parents.set(target, node);
@@ -82,7 +83,7 @@ function curve(from, to, twoWay) {
     const x = from.x - way * 8 * twoWay;
     return `M${x} ${from.y + way * HALF_HEIGHT}V${to.y - way * (HALF_HEIGHT + 1)}`;
   }
-  const [left, bend] = [from.x - HALF_WIDTH, from.x - HALF_WIDTH - 22 * rows];
+  const [left, bend] = [from.x - HALF_WIDTH, from.x - HALF_WIDTH - 20 * rows];
   return `M${left} ${from.y}C${bend} ${from.y} ${bend} ${to.y} ${left - 1} ${to.y}`;
 }
 

@@ -59,7 +59,8 @@ function meters(usage, budget) {
     meter("Tool calls", usage.tool_calls, budget.tool_calls),
     meter("Tokens", usage.input_tokens + usage.output_tokens, budget.tokens),
     meter("Seconds", usage.seconds, budget.seconds),
-    (usage.cost_usd || budget.cost_usd) && meter("Cost", usage.cost_usd ?? 0, budget.cost_usd, dollars),
+    (usage.cost_usd || budget.cost_usd) &&
+      meter("Cost", usage.cost_usd ?? 0, budget.cost_usd, dollars),
   ];
 }
 

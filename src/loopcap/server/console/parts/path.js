@@ -35,7 +35,8 @@ function looped(go, path, run, events, nodes) {
 function planned(go, path, run, events) {
   let left = null;
   let failed = false;
-  const afterVerify = () => path.at(-1) === "verify" && go(failed ? "replan" : left ? "execute" : "answer");
+  const afterVerify = () =>
+    path.at(-1) === "verify" && go(failed ? "replan" : left ? "execute" : "answer");
   go("plan");
   for (const event of events) {
     if (event.type === "step_finished") {

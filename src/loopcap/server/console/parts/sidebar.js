@@ -10,7 +10,8 @@ const MOST = 500;
 
 export function sidebar(agents, signal, signOut) {
   const counts = { inbox: h("span.count"), tickets: h("span.count") };
-  const link = (page, name, label) => h("a", { href: `#/${page}` }, icon(name), label, counts[page]);
+  const link = (page, name, label) =>
+    h("a", { href: `#/${page}` }, icon(name), label, counts[page]);
   const threads = h("ul.threads");
   let limit = PAGE;
   const showMore = action(() => ((limit += PAGE), refresh()));

@@ -10,7 +10,7 @@ export function message({ role, text, at, author }, names, ...below) {
   return h(
     "article.message",
     { "data-role": role },
-    h("header", h("b", author ?? names[role]), at && when(at)),
+    h("header", h("b", author ?? names[role]), author && h("small", "a person"), at && when(at)),
     h("p.text", { dir: "auto" }, text),
     below,
   );
@@ -71,5 +71,6 @@ export function composer({ label, send, stop }) {
     if (!shown && document.activeElement === stopButton) box.focus();
     stopButton.hidden = !shown;
   };
-  return { element, showStop, focus: () => box.focus() };
+  const relabel = (words) => (box.placeholder = box.ariaLabel = words);
+  return { element, showStop, relabel, focus: () => box.focus() };
 }
