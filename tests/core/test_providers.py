@@ -1,3 +1,4 @@
+import uuid
 from pathlib import Path
 
 import pytest
@@ -32,11 +33,9 @@ def agent(server, shop):
 
 
 @pytest.fixture
-def faulty(provider, shop, request):
+def faulty(provider, shop):
     def make(behaviour, **budget):
-        model = load_model(
-            f"openai:{behaviour}:refund@{id(request)}-{shop.db}", f"{provider.url}/v1"
-        )
+        model = load_model(f"openai:{behaviour}:refund@{uuid.uuid4()}", f"{provider.url}/v1")
         return Agent([shop.refund], model=model, db=shop.db, budget=Budget(**budget))
 
     return make
@@ -44,7 +43,8 @@ def faulty(provider, shop, request):
 
 @pytest.mark.parametrize("streams", [False, True])
 @pytest.mark.parametrize(
-    "fault", ["bad-json", "length", "text-call", "groq-tool-failed", "cut", "cut-quiet", "missing-ids"]
+    "fault",
+    ["bad-json", "length", "text-call", "groq-tool-failed", "cut", "cut-quiet", "missing-ids"],
 )
 def test_one_fault_is_survived_and_no_cut_arguments_run(faulty, shop, fault, streams):
     events = list(faulty(fault).stream("Go")) if streams else []

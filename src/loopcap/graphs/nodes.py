@@ -1,13 +1,16 @@
 """What every graph is built from."""
 
+import os
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.graph.message import add_messages
 
 from loopcap.blocking import blocking
+
+_WHOLE = (AIMessage, HumanMessage, ToolMessage)
 
 
 class Node(Runnable[Any, Any]):
@@ -25,7 +28,11 @@ class Node(Runnable[Any, Any]):
 
 
 def append_messages(old: Sequence[BaseMessage], new: Any) -> list[BaseMessage]:
-    """LangGraph's `add_messages`, which reads the whole history, only when there is need to."""
-    if isinstance(new, list) and all(isinstance(m, BaseMessage) and m.id is None for m in new):
-        return [*old, *new]
+    """LangGraph's `add_messages`, which converts the whole history, only when there is need to."""
+    if isinstance(new, list) and all(type(message) in _WHOLE for message in new):
+        ids = {message.id for message in new} - {None}
+        if not ids or ids.isdisjoint(message.id for message in old):
+            for message in new:
+                message.id = message.id or os.urandom(16).hex()
+            return [*old, *new]
     return add_messages([*old], new)  # type: ignore[return-value]
