@@ -27,6 +27,7 @@ NAMES = Names(
         "com.shape.CircleTest.testRadius",
         "home.spec.ts > menu > shows the title",
         "home.spec.ts > menu > fails",
+        "home.spec.ts > has failure",
         "pkg/sub > TestCases/2_+_3",
     ]
 )
@@ -68,6 +69,7 @@ def test_short_and_misspelt_names_are_matched(name, endings):
     [
         ("Compare test_logout's history with `testRadius`.", ["test_logout", "testRadius"]),
         ("Why is shows the title red?", ["shows the title"]),
+        ("Why did has failure fail?", ["has failure"]),
         ("What is the test error, and why is it that it fails?", []),
         ('Is "fails" flaky (or test_total[usd])?', ["fails", "test_total[usd]"]),
     ],

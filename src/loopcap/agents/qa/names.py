@@ -89,13 +89,16 @@ class Names:
             is_plain = not (end or _IDENTIFIER.search(text) or _is_everyday(text))
             if is_plain and joins:
                 found[-1] = Mention(f"{found[-1].text} {text}", False)
-            elif not _is_everyday(text):
+            elif end or not _is_everyday(text):
                 found.append(Mention(text, not is_plain))
             start, joins = end or start + 1, is_plain and words[start][-1].isalnum()
         return found
 
     def _is_name(self, text: str) -> bool:
-        return _key(_trimmed(text)) in self._by_ending and not _is_everyday(text)
+        tests = self._by_ending.get(_key(text := _trimmed(text)))
+        if tests and _is_everyday(text):  # Then only its exact words will do.
+            return " " in text and any(leaf(test) == text for test in tests)
+        return bool(tests)
 
     def _nearest(self, key: str) -> Match:
         # "test" is in most names, so it is no evidence of a likeness.
