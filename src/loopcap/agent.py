@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import fields
 from typing import Any, ClassVar, TypedDict, TypeVar
@@ -89,7 +90,8 @@ class Agent:
             while event := blocking(following()):
                 yield event
         finally:
-            blocking(events.aclose())
+            if not sys.is_finalizing():  # By then the loop's thread is gone.
+                blocking(events.aclose())
 
     async def astream(
         self, message: str, *, thread_id: str | None = None, context: Context = None

@@ -5,7 +5,7 @@ import contextvars
 import os
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, partial
 from typing import Any, ParamSpec, TypeVar
@@ -25,6 +25,12 @@ def _shared_loop(_process: int) -> asyncio.AbstractEventLoop:
 
     threading.Thread(target=serve, name="loopcap", daemon=True).start()
     return loop
+
+
+@cache
+def _store_threads(_process: int) -> ThreadPoolExecutor:
+    # Not the loop's own executor, which slow sync models and hooks can fill.
+    return ThreadPoolExecutor(8, thread_name_prefix="loopcap-store")
 
 
 def blocking(work: Coroutine[Any, Any, T]) -> T:
@@ -68,7 +74,7 @@ async def in_daemon_thread(function: Callable[P, T], /, *args: P.args, **kwargs:
 
 async def uninterrupted(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
     """Run a short function in a thread. A cancel waits for it, so no write is left in flight."""
-    work = asyncio.get_running_loop().run_in_executor(None, partial(function, *args, **kwargs))
+    work = asyncio.wrap_future(_store_threads(os.getpid()).submit(function, *args, **kwargs))
     try:
         return await asyncio.shield(work)
     except asyncio.CancelledError:

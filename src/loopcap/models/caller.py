@@ -10,19 +10,19 @@ from itertools import count
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, SystemMessage
+from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 from pydantic_core import to_json
 
 from loopcap import tracing
 from loopcap.errors import ModelError, UsageError
-from loopcap.events import ModelCalled, Notice, TextDelta
-from loopcap.models import taping, window
+from loopcap.events import ModelCalled, Notice
+from loopcap.models import spending, taping, window
 from loopcap.models.examples import Example, as_text
 from loopcap.models.faults import Fault, classify
 from loopcap.models.naming import PROVIDERS, default_name, load_model
 from loopcap.models.native import NativeModel
 from loopcap.models.prices import Prices
-from loopcap.notes import GIVE_UP
+from loopcap.models.streaming import streamed
 from loopcap.run import Run, StopRunError
 
 DEFAULT_WINDOW = 128_000
@@ -119,7 +119,7 @@ class Caller:
     async def _persist(self, run: Run, prompt: Prompt) -> AIMessage:
         for attempt in count(1):
             messages, tools, estimate = self._fit(run, prompt)
-            allowance = self._allowance(run, estimate)
+            allowance = spending.allowance(run, self.prices, estimate)
             if attempt == 1:
                 run.emit(ModelCalled(model=self.name, cycle=run.usage.cycles + 1))
             try:
@@ -133,14 +133,15 @@ class Caller:
                     continue
                 marks = {"finish_reason": "tool_use_failed", "error": fault.text}
                 reply = AIMessage(fault.generation, response_metadata=marks)
-            self._charge(run, reply, estimate)
+            spending.charge(run, self.prices, reply, estimate)
             return reply
         raise AssertionError("unreachable")
 
     def _fit(self, run: Run, prompt: Prompt) -> tuple[list[BaseMessage], list[Any], int]:
         system = prompt.system if self.small else prompt.system + as_text(prompt.examples)
         stated = (getattr(self.model, "profile", None) or {}).get("max_input_tokens")
-        tokens = min(stated or DEFAULT_WINDOW, self._learned_window)
+        guessed = run.progress.memo.get("window", math.inf)
+        tokens = min(stated or DEFAULT_WINDOW, self._learned_window, guessed)
         fixed = window.length(system) + len(to_json([prompt.tools, prompt.pager]))
         room = (tokens - min(OUTPUT_TOKENS, tokens / 4)) * window.CHARS_PER_TOKEN - fixed
         try:
@@ -163,22 +164,6 @@ class Caller:
         opening = [SystemMessage(system.strip())] if system.strip() else []
         return [*opening, *messages], [*prompt.tools, *pager], estimate
 
-    def _allowance(self, run: Run, estimate: int) -> int:
-        """How many tokens the reply may have. Raise if the request itself is past the budget."""
-        if run.seconds_left <= 0:
-            raise StopRunError("time")
-        usage, budget = run.usage, run.budget
-        tokens = budget.tokens - usage.input_tokens - usage.output_tokens - estimate
-        if tokens < 16:
-            raise StopRunError("tokens")
-        if budget.cost_usd is not None:
-            dollars = budget.cost_usd - (usage.cost_usd or 0) - (self.prices.cost(estimate, 0) or 0)
-            per_token = (self.prices.cost(0, 1000) or 0) / 1000
-            if dollars < 16 * per_token or dollars < 0:
-                raise StopRunError("cost")
-            tokens = min(tokens, int(dollars / per_token)) if per_token else tokens
-        return tokens
-
     async def _send(
         self,
         run: Run,
@@ -196,7 +181,7 @@ class Caller:
                 if model.small and prompt.examples:
                     options["examples"] = list(prompt.examples)
                 if prompt.streams and run.wants_deltas:
-                    reply = await _streamed(run, model, messages, options)
+                    reply = await streamed(run, model, messages, options)
                 else:
                     reply = await model.ainvoke(messages, **options)
             else:
@@ -213,9 +198,10 @@ class Caller:
         if attempt >= _ATTEMPTS.get(fault.kind, 0):
             raise StopRunError("model_error", self._advice(fault))
         if fault.kind == "too_long":
-            named = fault.limit if fault.limit and fault.limit < self._learned_window else None
-            # A later refusal shows that the estimate is too low for this text.
-            self._learned_window = named if named and attempt == 1 else estimate * 0.9
+            if fault.limit and fault.limit < self._learned_window:
+                self._learned_window = fault.limit
+            else:  # A guess holds for this run only: its text may be unusually dense.
+                run.progress.memo["window"] = int(estimate * 0.9)
             return
         wait = fault.wait if fault.wait is not None else 2**attempt / 4
         wait += random.uniform(0, min(wait, 4) / 4)
@@ -249,17 +235,6 @@ class Caller:
         }
         return f"{self.name}: {fault.text.rstrip('.')}. {cures.get(fault.kind, '')}".strip()
 
-    def _charge(self, run: Run, reply: AIMessage, estimate: int) -> None:
-        counted: Any = reply.usage_metadata or {}
-        read = counted.get("input_tokens") or estimate
-        written = counted.get("output_tokens") or int(window.size(reply) / window.CHARS_PER_TOKEN)
-        cached = counted.get("input_token_details", {}).get("cache_read") or 0
-        run.usage.cycles += 1
-        run.usage.input_tokens += read
-        run.usage.output_tokens += written
-        if (cost := self.prices.cost(read, written, cached)) is not None:
-            run.usage.cost_usd = round((run.usage.cost_usd or 0) + cost, 10)
-
     @property
     def _key(self) -> str | None:
         secrets = (v for v in vars(self.model).values() if hasattr(v, "get_secret_value"))
@@ -284,25 +259,3 @@ def _without_thinking(message: BaseMessage) -> BaseMessage:
         return message
     kept = [b for b in message.content if isinstance(b, str) or b["type"] not in _THINKING_BLOCKS]
     return message.model_copy(update={"content": kept})
-
-
-async def _streamed(
-    run: Run, model: NativeModel, messages: list[BaseMessage], options: dict[str, Any]
-) -> AIMessage:
-    chunks: list[Any] = []
-    text, shown = "", 0
-    try:
-        async for chunk in model.astream(messages, **options):
-            chunks.append(chunk)
-            text += chunk.text
-            opening = text[:64].lstrip()
-            # Hold back what may be a written-out call, or the signal of giving up.
-            if opening[:1] not in "<{[`" and not GIVE_UP.startswith(opening[: len(GIVE_UP)]):
-                if text[shown:]:
-                    run.emit(TextDelta(text=text[shown:]))
-                shown = len(text)
-    except asyncio.CancelledError:
-        run.progress.memo["draft"] = text[:shown]  # The user has seen it, so the thread keeps it.
-        raise
-    reply: AIMessageChunk = chunks[0] + chunks[1:] if chunks[1:] else chunks[0]
-    return reply
