@@ -6,9 +6,12 @@ import time
 from pathlib import Path
 
 import anyio
+import uvicorn
 from mcp.server.mcpserver import Context, Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.server.streamable_http import EventStore
 from mcp_types import ToolAnnotations
+from starlette.responses import Response
 
 server = MCPServer("shop", log_level="CRITICAL")
 reads = server.tool(annotations=ToolAnnotations(read_only_hint=True))
@@ -51,6 +54,7 @@ def refund(order_id: str) -> str:
     """Refund an order."""
     record(order_id)
     if order_id == "exit":
+        time.sleep(0.2)  # A streamed response has begun by now.
         os._exit(1)
     if order_id == "raise":
         raise KeyError(order_id)
@@ -72,8 +76,29 @@ async def stall(blocking: bool) -> str:
     return "Late."
 
 
+class Numbering(EventStore):
+    async def store_event(self, stream_id, message):
+        return str(time.time_ns())
+
+    async def replay_events_after(self, last_event_id, send_callback):
+        return None
+
+
+def serve_with_sessions(port: int) -> None:
+    """As servers did before 2026: with a handshake, and with streams that a client can resume."""
+    app = server.streamable_http_app(event_store=Numbering(), retry_interval=10)
+
+    async def old(scope, receive, send):
+        is_new = dict(scope.get("headers", ())).get(b"mcp-protocol-version", b"") >= b"2026"
+        await (Response(status_code=400) if is_new else app)(scope, receive, send)
+
+    uvicorn.run(old, host="127.0.0.1", port=port, log_level="critical")
+
+
 if __name__ == "__main__":
-    if sys.argv[1:]:
+    if "sessions" in sys.argv:
+        serve_with_sessions(int(sys.argv[2]))
+    elif sys.argv[1:]:
         server.run(sys.argv[1], host="127.0.0.1", port=int(sys.argv[2]))
     else:
         server.run()

@@ -102,7 +102,11 @@ def test_a_deadline_holds_and_only_a_stuck_server_is_replaced(stdio, db, monkeyp
 
 
 @pytest.mark.parametrize(
-    "transport", ["streamable-http", pytest.param("sse", marks=pytest.mark.slow)]
+    "transport",
+    [
+        "sessions",
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("streamable-http", "sse")),
+    ],
 )
 def test_http_sends_headers_and_survives_a_restart(serve, transport, db, ledger):
     tools = shop({"url": serve(transport), "headers": {"Authorization": "Bearer open-sesame"}})
@@ -158,6 +162,7 @@ def test_a_server_that_does_not_start_is_explained(code, said, monkeypatch):
         shop({"command": command, "args": ["-c", str(code)], "env": {"TOKEN": "open-sesame"}})
 
 
+@pytest.mark.slow
 def test_the_command_reconnects_on_resume_and_stores_no_secret(stdio, provider, tmp_path, ledger):
     stdio["env"] |= {"SHOP_TOKEN": "${SHOP}", "REGION": "europe"}
     config = {"mcpServers": {"shop": stdio | {"approval": True}}}

@@ -31,6 +31,7 @@ START_SECONDS = 60.0
 PROBE_SECONDS = 5.0
 MAX_PAGES = 100
 _EXIT_SECONDS = 10
+_UNSENT = (httpx2.ConnectError, httpx2.ConnectTimeout)
 _REFUSALS = (types.INVALID_PARAMS, types.METHOD_NOT_FOUND)
 _sessions: set["_Session"] = set()
 
@@ -70,7 +71,9 @@ class Connection:
 
     def _failure(self, session: "_Session", error: Exception) -> Exception:
         named, why = f"MCP server {self.server.name}", session.explain(error)
-        if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
+        cause = error.__cause__
+        # A GET that cannot connect was resuming the response to a call that did arrive.
+        if isinstance(cause, _UNSENT) and cause.request.method == "POST":
             return ToolError(f"Cannot reach the {named}: {why}.")
         if isinstance(error, ConnectionClosedError):
             return McpCallError(f"the {named} went away during the call")
