@@ -1,6 +1,9 @@
 import json
 import shutil
+import subprocess
+import sys
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -113,3 +116,27 @@ def test_a_damaged_recording_differs_or_is_refused(shop, exported, tmp_path, pla
         except AssertionError as error:
             assert "does not replay" in str(error)
     assert len(shop.refunds) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("behaviour", ["steps-3:fatal", "missing-ids:second_fatal"])
+def test_a_crash_replays_before_and_after_its_recovery(behaviour, provider, tmp_path, monkeypatch):
+    monkeypatch.setenv("LEDGER", str(ledger := tmp_path / "ledger"))
+    subject = Path(__file__).parents[1] / "acceptance" / "subject.py"
+    model = ["--model", f"openai:{behaviour}@{tmp_path.name}", "--base-url", f"{provider.url}/v1"]
+
+    def spawn(*args):
+        return subprocess.run([sys.executable, "-m", "loopcap", *args], capture_output=True)
+
+    def replayed():
+        refunds = ledger.read_text()
+        loopcap("export", "t", "-o", tmp_path / "t.json")
+        (outcome,) = assert_replays(tmp_path / "t.json")
+        assert ledger.read_text() == refunds
+        return outcome
+
+    assert spawn("run", f"{subject}:agent", "Go", "--thread", "t", *model).returncode == -9
+    assert [call.args for call in replayed().pending] == [{"order_id": "item-2"}]
+    (pending,) = json.loads(spawn("resume", "t", "--json").stdout)["pending"]
+    spawn("resume", "t", "--done", pending["id"])
+    assert replayed().status == "answered"
