@@ -58,7 +58,7 @@ def test_a_plain_request_for_a_person(text, wanted):
 )
 def test_a_claim_with_no_record(desk, reply):
     act(desk, "return", "headphones", customer="c1")
-    assert claims.is_unbacked(reply, desk.orders("c1"), "")
+    assert claims.is_unbacked(reply, desk.orders("c1"), "", "Cancel my order")
 
 
 @pytest.mark.parametrize(
@@ -68,6 +68,7 @@ def test_a_claim_with_no_record(desk, reply):
         "Order 1003 is pending, so it can still be cancelled.",
         "Order 1002 has not been cancelled.",
         "Items can be returned within 30 days.",
+        "Done.",
         "Would you like it cancelled?",
         "A cancelled order is refunded within 2 business days.",
         "Order 1001 was placed on 3 May and you can return it until 2 June.",

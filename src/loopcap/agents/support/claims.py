@@ -38,11 +38,15 @@ _CLAIMS = {
         r"\b(address|payment|order)\b.{0,30}\b(been|was|is now) (changed|updated)\b|"
         rf"({_I_WILL}) (refund|escalat|transfer|connect|forward)|"
         r"\b(agent|team|someone|person|colleague|representative|specialist|manager)\b.{0,20}"
-        r"\bwill (contact|reach|call|be in touch|get (back|in touch)|follow up|take over)|"
-        r"^\W*(all |consider it |(it|that|you)('s|'re| is| has been) (all )?)?"
-        r"(done|set|sorted|taken care of)\W*$"
+        r"\bwill (contact|reach|call|be in touch|get (back|in touch)|follow up|take over)"
     ),
 }
+# "Done." claims whatever was asked for.
+_ALL_DONE = re.compile(
+    r"^\W*(all |consider it |(it|that|you)('s|'re| is| has been) (all )?)?"
+    r"(done|set|sorted|taken care of)\W*$"
+)
+_ASKS_FOR_ACTION = re.compile(r"cancel|return|refund|back\b|change|replace|stop|\byes\b|do it")
 _HEDGED = re.compile(
     r"\b(not|never|cannot|unable|nothing|can|could|may|might|must|would|should|if|once|when|"
     r"after|before|until|whether|unless|to be)\b|n't\b|^no \w+ (has|have|was|were|is)\b"
@@ -51,14 +55,17 @@ _SENTENCE = re.compile(r"(?<=[.!?])\s+|\n+")
 _CLAUSE = re.compile(r"[,;:\u2014\u2013]|\b(?:and|but|so|because|as|since)\b")
 
 
-def is_unbacked(reply: str, orders: Sequence[Order], results: str) -> bool:
+def is_unbacked(reply: str, orders: Sequence[Order], results: str, request: str = "") -> bool:
     """Whether the reply claims an action that neither the orders nor this run's `results` show."""
     shown = _plain(results)
+    wants_action = _ASKS_FOR_ACTION.search(_plain(request))
     for sentence in _SENTENCE.split(reply):
         if (plain := _plain(sentence)).strip('"') in shown:
             continue
         clauses = _CLAUSE.split(plain)
         for clause in clauses[:-1] if plain.endswith("?") else clauses:
+            if wants_action and _ALL_DONE.search(clause.strip()):
+                return True
             for kind, pattern in _CLAIMS.items():
                 claim = pattern.search(clause)
                 is_firm = claim and not _HEDGED.search(clause[: claim.end()])

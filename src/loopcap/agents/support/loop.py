@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from langchain_core.messages import AIMessage
 
@@ -108,9 +109,10 @@ class SupportLoop(Loop):
             calls = list(run.calls.values())
             results = "\n".join(call.result for call in calls if call.state == "done")
             # Orders are fetched only for an answer that would be a false claim without them.
-            if claims.is_unbacked(answer, [], results) and claims.is_unbacked(
-                answer, await self._orders(run), results
-            ):
+            doubted = partial(
+                claims.is_unbacked, answer, results=results, request=run.context["message"]
+            )
+            if doubted([]) and doubted(await self._orders(run)):
                 run.emit(Notice(text="The model claimed an action with no record. Code answers."))
                 answer = f"I haven't changed anything. {_findings(calls) or CAN_DO}"
         return await super().conclude(run, messages, answer)
