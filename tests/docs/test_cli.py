@@ -83,8 +83,7 @@ def test_the_sample_runs_three_tasks(loopcap, monkeypatch):
         small = True
 
     steps = [{"tool": "lookup", "args": {"query": f"{name} layers"}} for name in ("GPT-3", "BERT")]
-    steps.append({"tool": "calc", "args": {"expression": "{{1}} + {{2}}"}})
-    use(monkeypatch, Small(json.dumps({"plan": steps})))
+    use(monkeypatch, Small(json.dumps({"plan": steps}), "A + B"))  # It forgets the last step.
     status, out, err = loopcap("plan", "--sample", "--json")
     assert [outcome["output"]["value"] for outcome in json.loads(out)] == [1024 * 1024, 20, 120]
     assert (status, err.count("Task: "), err.count("Step 3 done")) == (0, 3, 3)

@@ -32,6 +32,10 @@ _WORKED: dict[str, list[Any]] = {
         {"tool": "postage", "args": {"grams": "{{1}}"}},
     ],
     "How heavy is parcel C9?": [{"tool": "weigh", "args": {"parcel": "C9"}}],
+    "What is the weight of parcel D4 in ounces?": [
+        {"tool": "weigh", "args": {"parcel": "D4"}},
+        {"tool": "to_ounces", "args": {"grams": "{{1}}"}},
+    ],
 }
 _VERIFIER = (
     "Does the result carry out the step? Reply with JSON only: "

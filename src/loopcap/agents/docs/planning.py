@@ -4,7 +4,9 @@ import asyncio
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from decimal import Decimal
 from functools import cached_property
+from string import ascii_uppercase
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -15,7 +17,7 @@ from loopcap.agents.docs.figures import SCALES
 from loopcap.agents.docs.formulas import Formula
 from loopcap.agents.docs.picking import finder
 from loopcap.agents.docs.retriever import Retriever
-from loopcap.agents.docs.routing import formula_for, is_one_question
+from loopcap.agents.docs.routing import combines_numbers, formula_for, is_one_question
 from loopcap.agents.docs.tools import lookup_tool, show
 from loopcap.errors import UsageError
 from loopcap.graphs.loop import Loop, Messages
@@ -28,6 +30,7 @@ from loopcap.program import Program
 from loopcap.run import Run
 from loopcap.store.database import Database
 from loopcap.store.records import Call
+from loopcap.tools.base import hints_of
 
 
 def _lookup(query: str) -> dict[str, Any]:
@@ -64,7 +67,10 @@ class DocsPlanning(Planning):
                 return _formula_steps(memo["formula"])
             if memo.setdefault("quotes", is_one_question(task)):
                 return [tool_step(1, "lookup", {"query": task})]
-        return self._for_numbers(await super().first_plan(run, messages))
+        steps = await super().first_plan(run, messages)
+        if self.caller.small and combines_numbers(task) and self._only_finds_numbers(steps):
+            steps.append(await self._last_sum(run, task, steps))
+        return self._for_numbers(steps)
 
     async def new_plan(self, run: Run, messages: Messages, past: Sequence[Step]) -> list[Step]:
         if braces.has_braces(messages[request_index(messages)].text):
@@ -106,6 +112,30 @@ class DocsPlanning(Planning):
         value = answers.value_in(ending.answer, task, calls)
         cited = answers.ending(ending.answer, value, answers.supporting(ending.answer, calls))
         return cited.model_copy(update={"unverified": ending.unverified})
+
+    def _only_finds_numbers(self, steps: list[Step]) -> bool:
+        """Whether a plan stops short of its arithmetic, as a small model's often does."""
+
+        def gives_number(name: str | None) -> bool:
+            if name is None or name == "calc":
+                return False
+            tool = self.tools[name]
+            is_lookup = name == "lookup" and self._is_ours(name)
+            return is_lookup or hints_of(tool.function).get("return") in (int, float, Decimal)
+
+        is_flat = len(steps) > 1 and not any(map(needs, steps))
+        return is_flat and self._is_ours("calc") and all(gives_number(s.tool) for s in steps)
+
+    async def _last_sum(self, run: Run, task: str, steps: list[Step]) -> Step:
+        named = {
+            letter: step.args.get("query", step.text)
+            for letter, step in zip(ascii_uppercase, steps, strict=False)
+        }
+        formula = (await self.caller.ask(run, reading.combining(task, named))).text.strip()
+        expression = re.sub(
+            "[A-Z]", lambda found: _reference(ascii_uppercase.index(found[0])), formula
+        )
+        return tool_step(len(steps) + 1, "calc", {"expression": expression})
 
     def _for_numbers(self, steps: list[Step]) -> list[Step]:
         """Have each lookup that a later step uses give a value, as a model may forget to ask."""

@@ -49,6 +49,14 @@ _CALCULATIONS = [
     ("Won | Games: 6\nPlayed | Games: 8", "What percentage were won?", "6 / 8 * 100"),
     ("Lyon | Depth: 15; Width: 40", "By how much does width exceed depth?", "40 - 15"),
 ]
+_COMBINE = "Write the formula that answers the question, with the letters from the text."
+_COMBINATIONS = [
+    ("A is depth of Orta; B is depth of Como", "How much deeper is Orta than Como?", "A - B"),
+    ("A is oaks; B is elms; C is firs", "Count oaks, elms and firs, and sum them.", "A + B + C"),
+    ("A is start; B is end", "Get the start and end, and take the first from the second.", "B - A"),
+    ("A is jars in a crate; B is price of a jar", "Find both and multiply.", "A * B"),
+    ("A is age of Ann; B is age of Bo", "What is the mean of their ages?", "(A + B) / 2"),
+]
 
 
 def excerpt(question: str, passages: Sequence[Passage]) -> list[Passage]:
@@ -66,7 +74,7 @@ def excerpt(question: str, passages: Sequence[Passage]) -> list[Passage]:
 async def quote(caller: Caller, run: Run, question: str, pieces: Sequence[Passage]) -> str:
     """Have the model copy the answer from the pieces. It can write nothing else."""
     reply = await caller.ask(
-        run, _prompt(_QUOTE, _QUOTES, question, pieces, spans(question, pieces))
+        run, _prompt(_QUOTE, _QUOTES, question, _shown(pieces), spans(question, pieces))
     )
     words = reply.text.strip()
     words += ")" * (words.count("(") > words.count(")"))
@@ -130,26 +138,39 @@ def calculating(question: str, pieces: Sequence[Passage]) -> Prompt:
         cells = re.findall(r": ([^;]+)", piece.text) if " | " in piece.text else []
         stated += filter(None, map(cell_figure, cells)) if cells else figures(piece.text)
     numbers = dict.fromkeys(f"{figure.number:f}" for figure in stated)
-    grammar = f"""root ::= term (sign term){{1,5}}
+    return _prompt(_CALCULATE, _CALCULATIONS, question, _shown(pieces), _arithmetic([*numbers]))
+
+
+def combining(task: str, named: dict[str, str]) -> Prompt:
+    """Ask for arithmetic on the named results of steps that have yet to run."""
+    shown = "; ".join(f"{letter} is {what}" for letter, what in named.items())
+    numbers = [f"{figure.number:f}" for figure in figures(task) if figure.kind != "year"]
+    return _prompt(_COMBINE, _COMBINATIONS, task, shown, _arithmetic([*named, *numbers]))
+
+
+def _arithmetic(numbers: list[str]) -> str:
+    return f"""root ::= term (sign term){{1,5}}
 term ::= number | "(" number (sign number){{1,4}} ")"
 sign ::= " + " | " - " | " * " | " / "
 number ::= {" | ".join(map(_literal, [*numbers, "2", "3", "100"]))}"""
-    return _prompt(_CALCULATE, _CALCULATIONS, question, pieces, grammar)
 
 
 def _prompt(
     task: str,
     worked: Sequence[tuple[str, str, str]],
     question: str,
-    pieces: Sequence[Passage],
+    shown: str,
     grammar: str,
 ) -> Prompt:
     messages: list[BaseMessage] = []
     for text, asked, answer in worked:
         messages += [HumanMessage(f"Text: {text}\nQuestion: {asked}"), AIMessage(answer)]
-    shown = "\n".join(map(_flat, pieces))
     messages.append(HumanMessage(f"Text: {shown}\nQuestion: {question}"))
     return Prompt(task, messages, options={"grammar": grammar, "max_tokens": 48})
+
+
+def _shown(pieces: Sequence[Passage]) -> str:
+    return "\n".join(map(_flat, pieces))
 
 
 def _flat(piece: Passage) -> str:

@@ -24,6 +24,10 @@ _GOES_ON = re.compile(
     r"(?i)\b(?:then|(?<!many )times|plus|multipl(?:y|ied)|twice|doubled?|half of"
     r"|and (?:what|how))\b"
 )
+_COMBINES = re.compile(
+    r"(?i)\b(?:add|subtract|multiply|divide|plus|minus|times|ratio|product of|total of"
+    r"|how (?:much|many) (?:more|less|fewer|\w+er) .*than)\b"
+)
 
 
 def formula_for(question: str, find: Find) -> Formula | None:
@@ -78,6 +82,11 @@ def asks_for_arithmetic(question: str, pieces: Sequence[Passage]) -> bool:
     marked = OPERATIONS.search(text) or _GOES_ON.search(text)
     in_tables = any(" | " in piece.text for piece in pieces)
     return in_tables and bool(marked or any(matches([*QUOTIENTS, *DIFFERENCES], text)))
+
+
+def combines_numbers(task: str) -> bool:
+    """Whether a task asks for arithmetic on what its steps find."""
+    return bool(OPERATIONS.search(task) or _COMBINES.search(task))
 
 
 def is_one_question(task: str) -> bool:
