@@ -224,6 +224,18 @@ def test_a_plan_and_the_heat_map(db, visit):
         assert "".join(marks) == tests["login_redirect"]["strip"]
 
 
+def test_a_long_thread_shows_its_start_when_asked(api, visit):
+    for number in range(27):
+        run = api.say(f"m{number}", wait=0, agent="clerk", thread_id="t")
+    api.ok("GET", f"/v1/runs/{run['run_id']}?wait=30")
+    page = visit(api)
+    click(page, "m26", "link")
+    expect(said(page)).to_be_in_viewport()
+    expect(page.locator("article")).to_have_count(50)
+    click(page, "Earlier messages")
+    expect(page.locator("article")).to_have_count(54)
+
+
 def test_an_expired_chat_goes_on_with_a_new_token(api, visit):
     api.customer("c1").say("hello")
     page = visit(type(api)(api.url, "expired"), "/chat")

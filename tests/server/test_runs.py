@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import ANY
 from urllib.parse import quote
 
 import pytest
@@ -32,6 +33,20 @@ def test_a_thread_remembers_its_agent(api):
 def test_any_thread_id_can_be_fetched(api, thread_id):
     api.say("hello", agent="clerk", thread_id=thread_id)
     assert api.ok("GET", f"/v1/threads/{quote(thread_id, safe='')}")["thread_id"] == thread_id
+
+
+def test_a_long_thread_is_read_in_pages(api):
+    customer, expected = api.customer("c1"), []
+    for number in range(5):
+        run = customer.say(f"Let me talk to a person ({number})", thread_id="t")
+        ticket = api.ok("GET", "/v1/tickets")[0]["id"]
+        api.ok("POST", f"/v1/tickets/{ticket}/replies", {"text": f"reply {number}"})
+        expected += [run["input"], ANY, f"reply {number}"]
+    said, up_to = [], 99
+    while up_to:
+        page = customer.ok("GET", f"/v1/threads/t?limit=2&up_to={up_to}")
+        said, up_to = [m["text"] for m in page["messages"]] + said, page["earlier_runs"]
+    assert said == expected
 
 
 def test_threads_are_listed_in_pages(api):

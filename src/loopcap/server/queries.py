@@ -1,5 +1,6 @@
 """What only the server asks of the database."""
 
+import math
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -72,7 +73,28 @@ def waiting_runs(connection: sa.Connection, limit: int) -> list[RunRecord]:
     return [RunRecord.of(row) for row in connection.execute(query)]
 
 
-def replies(connection: sa.Connection, thread_id: str) -> Sequence[Any]:
-    """What operators wrote on the thread's tickets, oldest first."""
-    query = sa.select(ticket_replies).join(tickets).where(tickets.c.thread_id == thread_id)
-    return connection.execute(query.order_by(*ticket_replies.c["created_at", "number"])).all()
+def runs_between(
+    connection: sa.Connection, thread_id: str, first: int, last: int
+) -> list[RunRecord]:
+    query = sa.select(runs).filter_by(thread_id=thread_id).where(runs.c.number.between(first, last))
+    return [RunRecord.of(row) for row in connection.execute(query.order_by(runs.c.number))]
+
+
+def replies_between(
+    connection: sa.Connection, thread_id: str, first: int, last: int
+) -> Sequence[Any]:
+    """What operators wrote from the start of run `first` until the run after `last`."""
+
+    def start_of(number: int, otherwise: float) -> sa.ColumnElement[float]:
+        start = sa.select(runs.c.created_at).filter_by(thread_id=thread_id, number=number)
+        return sa.func.coalesce(start.scalar_subquery(), otherwise)
+
+    written = ticket_replies.c.created_at
+    query = (
+        sa.select(ticket_replies)
+        .join(tickets)
+        .where(tickets.c.thread_id == thread_id)
+        .where(written >= start_of(first, 0), written < start_of(last + 1, math.inf))
+        .order_by(written, ticket_replies.c.number)
+    )
+    return connection.execute(query).all()

@@ -15,6 +15,7 @@ from loopcap.outcome import Outcome, Status
 from loopcap.program import Program
 from loopcap.server import queries
 from loopcap.server.access import Visitor
+from loopcap.server.refusals import missing
 from loopcap.store import threads
 from loopcap.store.database import Database
 from loopcap.store.records import RunRecord
@@ -73,6 +74,7 @@ class Thread(BaseModel):
     open_ticket: str | None
     messages: list[Message]
     runs: list[Run] | list[CustomerRun]
+    earlier_runs: int
 
 
 class ThreadSummary(BaseModel):
@@ -166,22 +168,26 @@ def current_run(db: Database, visitor: Visitor, record: RunRecord) -> Run | Cust
     return run(visitor, record, runtime.outcome(db, record.thread_id, record.id))
 
 
-def thread(db: Database, visitor: Visitor, thread_id: str) -> Thread:
+def thread(db: Database, visitor: Visitor, thread_id: str, limit: int, up_to: int | None) -> Thread:
     with db.read() as connection:
-        records = threads.all_runs(connection, thread_id)
+        if (row := queries.thread(connection, thread_id)) is None:
+            raise missing("thread", thread_id)
+        last = min(up_to or row.run_count, row.run_count)
+        first = max(last - limit, 0) + 1
+        records = queries.runs_between(connection, thread_id, first, last)
         outcomes = threads.outcomes(connection, records)
-        row = queries.thread(connection, thread_id)
         exchanges = [tickets.exchange(connection, r) if row.owner else None for r in records]
         said = [
-            Message(
-                role="operator", text=reply.text, at=moment(reply.created_at), author=reply.author
-            )
-            for reply in queries.replies(connection, thread_id)
+            Message(role="operator", text=r.text, at=moment(r.created_at), author=r.author)
+            for r in queries.replies_between(connection, thread_id, first, last)
         ]
         ticket = tickets.open_on(connection, thread_id)
+        is_held = any(
+            not oldest.is_active for oldest in threads.open_runs(connection, thread_id, 1)
+        )
     runs: list[Any] = []
     for record, outcome, exchange in zip(records, outcomes, exchanges, strict=True):
-        if record.status == "queued" and any(earlier.pending for earlier in outcomes):
+        if is_held and record.status == "queued":
             now = runtime.outcome(db, thread_id, record.id)
             outcome = now if now.status == "waiting" else outcome
         runs.append(run(visitor, record, outcome))
@@ -193,6 +199,7 @@ def thread(db: Database, visitor: Visitor, thread_id: str) -> Thread:
         open_ticket=ticket.id if ticket else None,
         messages=sorted(said, key=lambda message: message.at),
         runs=runs,
+        earlier_runs=first - 1,
     )
 
 

@@ -4,7 +4,7 @@ import { adoptToken, get, hasToken, pause, session } from "./parts/api.js";
 import { Conversation } from "./parts/conversation.js";
 import { empty, h, iconButton } from "./parts/dom.js";
 import { problemToast } from "./parts/problems.js";
-import { composer, message, transcript, working, yesOrNo } from "./parts/talk.js";
+import { composer, earlier, message, transcript, working, yesOrNo } from "./parts/talk.js";
 
 const NAMES = { user: "You", agent: "Assistant" };
 const toast = problemToast();
@@ -50,12 +50,14 @@ function draw() {
   log.show(
     [
       !exists && !outgoing && "welcome",
+      conversation.hasEarlier && "earlier",
       ...(thread?.messages ?? []),
       outgoing && { role: "user", text: outgoing },
       outgoing || active ? "working" : runs.at(-1)?.asks_customer && "confirm",
     ],
     (item) => {
       if (item === "working") return working("One moment");
+      if (item === "earlier") return earlier(conversation);
       if (item === "confirm") return yesOrNo(send);
       if (item !== "welcome") return message(item, NAMES);
       return empty("chat", "How can we help?", "Ask about an order, a delivery or a return.");

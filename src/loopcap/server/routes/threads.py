@@ -53,8 +53,15 @@ def list_threads(
 
 
 @router.get("/threads/{thread_id}")
-def get_thread(thread_id: TheThread, service: TheService, visitor: TheVisitor) -> views.Thread:
-    return views.thread(service.db, visitor, thread_id)
+def get_thread(
+    thread_id: TheThread,
+    service: TheService,
+    visitor: TheVisitor,
+    limit: Limit = 50,
+    up_to: Annotated[int | None, Query(ge=1, description="An answer's `earlier_runs`.")] = None,
+) -> views.Thread:
+    """The thread's last runs, and their messages."""
+    return views.thread(service.db, visitor, thread_id, limit, up_to)
 
 
 @router.post("/threads/{thread_id}/decisions", status_code=202, dependencies=[OPERATOR])

@@ -5,7 +5,7 @@ import { Conversation } from "../parts/conversation.js";
 import { decisionCard, pendingCalls } from "../parts/decisions.js";
 import { badge, h, iconButton, sync } from "../parts/dom.js";
 import { inspector } from "../parts/inspector.js";
-import { composer, message, transcript, working, yesOrNo } from "../parts/talk.js";
+import { composer, earlier, message, transcript, working, yesOrNo } from "../parts/talk.js";
 import { count, isActive, threadLink } from "../parts/words.js";
 import { welcome } from "./welcome.js";
 
@@ -49,7 +49,8 @@ export function chatPage(app, { agent: wanted, threadId }) {
     const title = thread?.agent ?? (exists ? "Thread" : "New chat");
     const about = { title, model: agent?.model, customer: thread?.customer_id };
     sync(bar, [{ ...about, ticket: thread?.open_ticket }], drawBar);
-    log.show([!exists && !outgoing && "welcome", ...items(conversation)], drawItem);
+    const opening = exists ? conversation.hasEarlier && "earlier" : !outgoing && "welcome";
+    log.show([opening, ...items(conversation)], drawItem);
     if (about.customer) input.relabel(`Write as customer ${about.customer}`);
     input.showStop(Boolean(outgoing || active));
     details.show(agent, shown, shown && conversation.trace(shown).events);
@@ -74,6 +75,7 @@ export function chatPage(app, { agent: wanted, threadId }) {
 
   function drawItem(item) {
     if (item === "welcome") return start.element;
+    if (item === "earlier") return earlier(conversation);
     if (item === "confirm") return yesOrNo(send);
     if (item.working) return working(item.working, item.draft);
     if (item.call) return decisionCard(conversation.id, item.call, afterDecision);

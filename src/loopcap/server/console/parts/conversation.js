@@ -4,6 +4,7 @@ import { events, get, path, pause, poll, post, randomId } from "./api.js";
 import { isActive } from "./words.js";
 
 const TRIES = 4;
+const [PAGE, MOST] = [25, 500];
 
 export class Conversation {
   thread = null; // until the first message of a new one is stored
@@ -11,6 +12,7 @@ export class Conversation {
   #traces = new Map();
   #sending = Promise.resolve();
   #unsent = {};
+  #limit = PAGE;
   #asked = 0;
   #shown = 0;
 
@@ -30,10 +32,19 @@ export class Conversation {
     return this.runs.find(isActive);
   }
 
+  get hasEarlier() {
+    return this.thread?.earlier_runs > 0 && this.#limit < MOST;
+  }
+
+  showEarlier() {
+    this.#limit = Math.min(2 * this.#limit, MOST);
+    return this.refresh();
+  }
+
   async refresh() {
     if (!this.exists) return;
     const turn = ++this.#asked;
-    const thread = await get(path`threads/${this.id}`);
+    const thread = await get(path`threads/${this.id}?limit=${this.#limit}`);
     if (turn < this.#shown) return;
     this.#shown = turn;
     this.thread = thread;

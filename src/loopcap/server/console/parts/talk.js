@@ -29,6 +29,14 @@ export function yesOrNo(send) {
   return h(".actions", button(".primary", "Yes"), button("", "No"));
 }
 
+export function earlier(conversation) {
+  return h(
+    "button.quiet",
+    { onclick: action(() => conversation.showEarlier()) },
+    "Earlier messages",
+  );
+}
+
 /** A list of messages that stays at its end, unless the reader has scrolled up. */
 export function transcript() {
   const list = h(".messages", { role: "log", "aria-label": "Messages" });
