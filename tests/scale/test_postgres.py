@@ -143,6 +143,30 @@ def test_a_stricter_commit_is_kept(postgres_url):
         assert setting(connection, "synchronous_commit") == "remote_apply"
 
 
+def test_a_connection_keeps_nothing_that_a_pooler_would_mix_up(store):
+    for _ in range(10):
+        with store.write() as connection:
+            connection.execute(threads.update().values(owner="ada"))
+    with store.read() as connection:
+        assert connection.exec_driver_sql("SELECT * FROM pg_prepared_statements").all() == []
+        assert setting(connection, "idle_in_transaction_session_timeout") == "0"
+
+
+def test_a_waiting_run_goes_on_from_a_restored_backup(postgres, postgres_url, tmp_path):
+    @tool(approval=True)
+    def refund() -> str:
+        """Refund."""
+        return "refunded"
+
+    model = ScriptedModel(call("refund"), "Done.")
+    copy, dump = postgres.create_database(), tmp_path / "dump"
+    waiting = Agent([refund], model=model, db=postgres_url).run("Go", thread_id="t")
+    subprocess.run([postgres.programs / "pg_dump", "-Fc", "-f", dump, postgres_url], check=True)
+    subprocess.run([postgres.programs / "pg_restore", "-d", copy, dump], check=True)
+    restored = Agent([refund], model=model, db=copy)
+    assert restored.resume("t", approve=waiting.pending[0].id).answer == "Done."
+
+
 def test_leases_go_by_the_databases_clock(store, monkeypatch):
     now = time.time()
     monkeypatch.setattr(time, "time", lambda: now + 3600)

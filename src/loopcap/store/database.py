@@ -84,8 +84,6 @@ class Database:
         """A transaction that sees one moment and blocks nobody."""
         with self._explained(), self._backend.begin("read") as connection:
             yield connection
-            if not self.is_sqlite:
-                connection.commit()  # After a rollback, psycopg would prepare everything again.
 
     @contextmanager
     def write(self, *, bulk: bool = False) -> Iterator[sa.Connection]:

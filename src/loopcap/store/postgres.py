@@ -31,6 +31,11 @@ _BEGIN = {
     ),
     "bulk": f"{_DURABLE}; SELECT pg_advisory_xact_lock({int.from_bytes(b'loopcap')})",
 }
+_FIXED = {
+    "autocommit": True,  # We send BEGIN ourselves.
+    "client_encoding": "utf8",
+    "prepare_threshold": None,  # Prepared statements break behind a pooler, and save a run nothing.
+}
 _DEFAULTS = {
     "fallback_application_name": "loopcap",
     "connect_timeout": 10,
@@ -49,7 +54,7 @@ class Postgres:
         unset = {name: value for name, value in _DEFAULTS.items() if name not in url.query}
         self.engine = sa.create_engine(
             url,
-            connect_args={**unset, "client_encoding": "utf8", "autocommit": True},
+            connect_args={**unset, **_FIXED},
             pool_size=CONNECTIONS,
             max_overflow=0,
             **options,
