@@ -37,6 +37,7 @@ def setting(connection, name):
     return connection.exec_driver_sql(f"SHOW {name}").scalar()
 
 
+@pytest.mark.slow
 def test_processes_can_start_at_once_on_an_empty_database(either_db):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     command = [sys.executable, "-c", OPEN_ON_CUE, either_db]
