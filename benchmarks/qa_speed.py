@@ -83,7 +83,9 @@ def is_right(answer: str) -> bool:
     return says("login_redirect", "flaky") and says("checkout_pay", "broken")
 
 
-def timed(*arguments: str) -> tuple[float, float, str]:
+def timed(name: str, *arguments: str) -> tuple[float, float]:
+    """Run a module, print its row, and return its seconds and CPU seconds."""
+
     def cpu() -> float:
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
@@ -95,7 +97,11 @@ def timed(*arguments: str) -> tuple[float, float, str]:
     )
     if ran.returncode:
         sys.exit(ran.stderr)
-    return time.perf_counter() - started, cpu() - used, " ".join(ran.stdout.split())
+    seconds, used = time.perf_counter() - started, cpu() - used
+    answer = " ".join(ran.stdout.split())
+    right = "yes" if is_right(answer) else "no"
+    print(f"| {name} | {seconds:.1f} | {used:.1f} | {right} | {answer} |", flush=True)
+    return seconds, used
 
 
 def compare(model: str) -> None:
@@ -105,16 +111,13 @@ def compare(model: str) -> None:
 
     path = weights.prepare(weights.resolve(model.partition(":")[2]))
     tools = [tool.offer for tool in program_of(qa_agent(sample=True)).loop.tools.values()]
+    print("| | Seconds | CPU seconds | Right | Answer |\n|---|---|---|---|---|", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
         ask = ("loopcap", "qa", "--sample", QUESTION, "--model", model, "--db", f"{scratch}/db")
-        timed(*ask)
-        ours = timed(*ask)
+        timed("loopcap qa, first use", *ask)
+        ours = timed("loopcap qa, second use", *ask)
     setup = (str(path), str(server.thread_count()), json.dumps(tools))
-    plain = timed("benchmarks.qa_speed", "--plain", *setup)
-    print("| | Seconds | CPU seconds | Right | Answer |\n|---|---|---|---|---|")
-    for name, (seconds, cpu, answer) in {"loopcap qa": ours, "plain loop": plain}.items():
-        right = "yes" if is_right(answer) else "no"
-        print(f"| {name} | {seconds:.1f} | {cpu:.1f} | {right} | {answer} |")
+    plain = timed("plain loop", "benchmarks.qa_speed", "--plain", *setup)
     print(f"\n{plain[0] / ours[0]:.1f} times as fast; {plain[1] / ours[1]:.1f} times less CPU.")
 
 
