@@ -2,6 +2,9 @@
 
 import re
 import shutil
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -242,3 +245,27 @@ def test_an_expired_chat_goes_on_with_a_new_token(api, visit):
     expect(page.get_by_text("This chat has timed out")).to_be_visible()
     page.goto(f"{api.url}/chat#token={api.customer('c1').token}")
     expect(said(page)).to_have_text("You said: hello")
+
+
+def test_the_chat_works_in_an_allowed_sites_frame(db, browser, tmp_path):
+    shop = ThreadingHTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    )
+    threading.Thread(target=shop.serve_forever, daemon=True).start()
+    origin = f"http://localhost:{shop.server_port}"
+    with (
+        shop,
+        serving(db, [agents.support(db)], origins=[origin]) as api,
+        browser.new_page() as page,
+    ):
+        first, second = (f"{api.url}/chat#token={api.customer(c).token}" for c in ("c1", "c2"))
+        (tmp_path / "index.html").write_text(f'<iframe src="{first}" height="600"></iframe>')
+        page.goto(origin)
+        chat = page.frame_locator("iframe")
+        chat.get_by_label("Write a message").fill("hello")
+        click(chat, "Send")
+        expect(said(chat)).to_have_text("You said: hello")
+        page.locator("iframe").evaluate("(frame, url) => { frame.src = url }", second)
+        expect(chat.get_by_text("How can we help?")).to_be_visible()
+        expect(chat.locator("article")).to_have_count(0)
+        shop.shutdown()

@@ -62,7 +62,13 @@ class InProcess:
             await asyncio.wait(tasks)
 
     async def _advance(self, thread_id: str) -> None:
-        host = Host(self._db, self._roster.resolve, self._listener(), True, lambda: self._draining)
+        host = Host(
+            self._db,
+            self._roster.resolve,
+            self._listener(),
+            wants_deltas=True,
+            draining=lambda: self._draining,
+        )
         try:
             # A message may come between the last look at the thread and the end of `advance`.
             while thread_id in self._asked:
