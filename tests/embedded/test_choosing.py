@@ -25,7 +25,7 @@ class Judge:
     def __init__(self, verdict):
         self.verdict = verdict
 
-    def begin(self, slot, turns):
+    def begin(self, slot, turns, shared=""):
         return json.dumps(turns)
 
     def complete(self, *args, **options):
@@ -122,6 +122,11 @@ def test_made_up_optional_arguments_are_dropped(value, kept):
     tool = {"parameters": {"properties": {"place": {"type": "string"}}}}
     source = grounding.Source("Flights from Oslo to the USA")
     assert bool(grounding.tidied(Call("fly", {"place": value}), tool, source).args) == kept
+
+
+def test_an_id_is_not_put_together_from_scattered_words():
+    source = grounding.Source("Is order ab-17 late, like order 9?")
+    assert [source.spells_out(v) for v in ("AB17", 9, "ab-9", "1", "")] == [1, 1, 0, 0, 0]
 
 
 def test_a_note_is_not_the_request():

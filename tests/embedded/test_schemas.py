@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from pydantic import BaseModel, Field
 
 from loopcap.errors import UsageError
-from loopcap.models.embedded import EmbeddedModel
+from loopcap.models.embedded import EmbeddedModel, grammars
 from loopcap.models.embedded.engine import open_engine
 from tests.embedded.conftest import GET_ORDER, REFUND, function
 
@@ -46,6 +46,11 @@ def test_arguments_fit_a_pydantic_schema(model):
 def test_an_awkward_schema_keeps_its_outline(model, awkward):
     schema = function("book", zq=awkward)["function"]["parameters"]
     assert arguments(model, schema) in ({"zq": True}, {"zq": False})
+
+
+def test_a_list_of_choices_cannot_run_on():
+    schema = {"type": "array", "items": {"enum": ["wifi", "parking"]}}
+    assert grammars._rewritten(schema, outline=False)["maxItems"] == 8
 
 
 def test_response_format(model):

@@ -3,6 +3,7 @@ import os
 import pytest
 
 from loopcap.models.embedded import EmbeddedModel, engine, states
+from tests.embedded.conftest import REFUND, WEATHER
 
 FIXED = "You answer questions about the ferry timetable, and nothing else. " * 4
 
@@ -11,13 +12,17 @@ FIXED = "You answer questions about the ferry timetable, and nothing else. " * 4
 def ask(tiny_weights, tmp_path, monkeypatch):
     """Ask as a new command would, with an empty memory, and return the tokens that it read."""
     monkeypatch.setenv("LOOPCAP_CACHE", str(tmp_path))
-    monkeypatch.setenv("LOOPCAP_CONTEXT", "256")
+    monkeypatch.setenv("LOOPCAP_CONTEXT", "512")
     monkeypatch.setenv("LOOPCAP_THREADS", "1")
 
-    def ask(system, question="When?"):
+    def ask(system, question="When?", **options):
         monkeypatch.setattr(engine, "_engines", {})
         messages = [("system", system), ("user", question)]
-        usage = EmbeddedModel(str(tiny_weights)).invoke(messages, max_tokens=1).usage_metadata
+        usage = (
+            EmbeddedModel(str(tiny_weights))
+            .invoke(messages, max_tokens=1, **options)
+            .usage_metadata
+        )
         engine.open_engine(tiny_weights).server.close()
         return usage["input_tokens"] - usage["input_token_details"]["cache_read"]
 
@@ -34,6 +39,12 @@ def test_a_prefix_is_read_once_unless_its_file_is_damaged(ask, tmp_path):
     assert ask(FIXED) > 50
 
 
+@pytest.mark.slow
+def test_new_tools_do_not_read_the_rules_again(ask):
+    assert ask("", tools=[REFUND], tool_choice="required") > 200
+    assert ask("", tools=[WEATHER], tool_choice="required") < 120
+
+
 def test_the_folder_is_bounded(ask, tmp_path, monkeypatch):
     monkeypatch.setattr(states, "MAX_BYTES", 3_000_000)
     (tmp_path / "prompts").mkdir()
@@ -46,6 +57,7 @@ def test_the_folder_is_bounded(ask, tmp_path, monkeypatch):
     assert kept not in old
 
 
+@pytest.mark.slow
 def test_a_cache_that_cannot_be_written_is_only_slower(ask, tmp_path):
     (tmp_path / "prompts").write_text("in the way")
     assert ask(FIXED) > 50

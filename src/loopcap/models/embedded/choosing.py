@@ -92,7 +92,7 @@ class Chooser:
 
     def _prompt(self, shortlist: relevance.Shortlist) -> str:
         turns = prompts.choosing(self.request, shortlist.tools, shortlist.examples)
-        return self.session.begin(CHOOSING, turns)
+        return self.session.begin(CHOOSING, turns, prompts.CALLING_RULES)
 
     def _written(self, prompt: str, tools: Sequence[Tool]) -> list[Call]:
         staged = cues.has_stages(self.text)

@@ -100,8 +100,11 @@ class Session:
     def prompt_tokens(self) -> int:
         return sum(self._prompt_sizes.values())
 
-    def begin(self, slot: int, turns: Sequence[Turn], **extra: Any) -> str:
-        """Return the turns in the model's own template, with their fixed start already read."""
+    def begin(self, slot: int, turns: Sequence[Turn], shared: str = "", **extra: Any) -> str:
+        """Return the turns in the model's own template, with their fixed start already read.
+
+        `shared` is an opening that other fixed starts have too.
+        """
         prompt = self._render(turns, extra)
         size, limit = len(prompt), self.engine.max_input
         if size <= limit * 64:
@@ -114,7 +117,9 @@ class Session:
         self._prompt_sizes[slot] = size
         system = [turn for turn in turns[:1] if turn["role"] == "system"]
         other = self._render([*system, {"role": "user", "content": "\u00a7"}], extra)
-        self._recall(slot, os.path.commonprefix([prompt, other]))  # noqa: RUF071 - not paths
+        prefix = os.path.commonprefix([prompt, other])  # noqa: RUF071 - these are not paths
+        before, found, _ = prefix.partition(shared) if shared else ("", "", "")
+        self._recall(slot, prefix, before + found if found else "")
         return prompt
 
     def fill(
@@ -178,11 +183,14 @@ class Session:
         body = self.defused({"messages": list(turns), **extra}) | NO_THINKING
         return str(self.engine.server.ask("/apply-template", body)["prompt"])
 
-    def _recall(self, slot: int, prefix: str) -> None:
+    def _recall(self, slot: int, prefix: str, opening: str = "") -> None:
         engine = self.engine
-        held = engine.prefixes.pop(slot, None)
+        held = engine.prefixes.pop(slot, "")
         wanted = held != prefix and len(prefix) >= _WORTH_SAVING
         if wanted and not engine.states.restore(engine.server, slot, prefix):
+            if not held.startswith(opening):
+                self._recall(slot, opening)
+                del engine.prefixes[slot]
             self.complete(slot, prefix, n_predict=1)
             engine.states.save(engine.server, slot, prefix)
         engine.prefixes[slot] = prefix

@@ -84,6 +84,9 @@ def _rewritten(schema: Any, *, outline: bool) -> Any:
             kept[key] = {name: _rewritten(item, outline=outline) for name, item in value.items()}
         elif key in _NESTED:
             kept[key] = _rewritten(value, outline=outline)
+    if isinstance(items := kept.get("items"), dict) and isinstance(items.get("enum"), list):
+        # Denied the word that it wants, the model repeats an allowed one for ever.
+        kept.setdefault("maxItems", max(2 * len(items["enum"]), 8, kept.get("minItems", 0)))
     if isinstance(kept.get("properties"), dict):
         kept.setdefault("type", "object")
         if all(name in kept["properties"] for name in kept.get("required", [])):

@@ -24,7 +24,8 @@ class Source:
 
     def __init__(self, text: str) -> None:
         self._text = text
-        self._words = set(_PIECE.findall(text.lower()))
+        self._plain = _plain(text)
+        self._words = set(self._plain.split())
         self._stems = {word[:4] for word in self._words if word.isalpha()}
         numbers = {float(found.replace(",", "")) for found in _NUMBER.findall(text)}
         numbers |= {float(word) for word in self._words if word.isdecimal()}
@@ -36,8 +37,8 @@ class Source:
         return min((self._share(leaf) for leaf in _leaves(value)), default=1)
 
     def spells_out(self, value: Any) -> bool:
-        pieces = _PIECE.findall(" ".join(map(str, _leaves(value))).lower())
-        return bool(pieces) and self._words.issuperset(pieces)
+        """Whether the value is here word for word, but for case and punctuation."""
+        return all(_plain(str(leaf)) in self._plain for leaf in _leaves(value))
 
     def rewords(self, value: str) -> bool:
         """Whether some recent words mean the same, as "U.S." and "United States" do."""
@@ -87,6 +88,10 @@ def _made_up(name: str, value: Any, tool: Tool, source: Source) -> bool:
         return False  # One of the choices in its description.
     unheard = _NAME.fullmatch(value) and source.share(value) == 0
     return not value or bool(unheard and not source.rewords(value))
+
+
+def _plain(text: str) -> str:
+    return f" {' '.join(_PIECE.findall(text.lower()))} "
 
 
 def _required(tool: Tool) -> list[str]:

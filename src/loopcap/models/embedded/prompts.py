@@ -14,7 +14,7 @@ from loopcap.models.examples import Example
 from loopcap.text import call_text
 
 # SmolLM2 learnt to call tools under these words, which are from its model card (Apache-2.0).
-_CHOOSING = (
+CALLING_RULES = (
     "You are an expert in composing functions. You are given a question and a set of possible "
     "functions. \nBased on the question, you will need to make one or more function/tool calls to "
     "achieve the purpose. \nIf none of the functions can be used, point it out and refuse to "
@@ -49,7 +49,7 @@ _FROM_RESULTS = "Reply briefly, using only these results."
 def choosing(request: Request, tools: Sequence[Tool], examples: Sequence[Example]) -> list[Turn]:
     listed = _json([_described(tool) for tool in tools])
     offer = f"You have access to the following tools:\n<tools>{listed}</tools>"
-    turns = [_turn("system", _CHOOSING, request.instructions, offer)]
+    turns = [_turn("system", CALLING_RULES, request.instructions, offer)]
     for example in examples:
         calls = [Call(example.tool, example.args)] if example.tool else []
         turns += [_turn("user", example.request), _turn("assistant", _written(calls))]

@@ -74,7 +74,7 @@ def _by_template(session: Session, request: Request, emit: Emit) -> tuple[Writte
     turns = convert_to_openai_messages(said, text_format="string")
     if system := (request.instructions + as_text(request.examples)).strip():
         turns.insert(0, {"role": "system", "content": system})
-    offer = {
+    offer: dict[str, Any] = {
         "tools": [{"type": "function", "function": tool} for tool in request.tools],
         "tool_choice": "required" if request.must_call else "auto",
     }
