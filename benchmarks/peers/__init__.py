@@ -45,7 +45,7 @@ def environment() -> dict[str, str]:
 @contextmanager
 def fake_provider() -> Iterator[str]:
     """The URL of the fake model server. It has its own process, so its CPU counts for nobody."""
-    command = [sys.executable, "-m", "tests.acceptance.fake_provider", "--port", "0"]
+    command = [sys.executable, "-m", "benchmarks.peers.provider", "--port", "0"]
     with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as server:
         try:
             yield f"{server.stdout.readline().strip()}/v1"
