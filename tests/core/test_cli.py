@@ -97,6 +97,7 @@ def test_run_resume_show_threads_and_prune(cli):
     waiting = cli(*cli.agent("steps-1:guarded"), "Refund it", "--json")
     [pending] = json.loads(waiting.stdout)["pending"]
     assert waiting.returncode == 3
+    assert "loopcap resume t --db " in waiting.stderr
     assert f"--approve {pending['id']}" in waiting.stderr
 
     done = cli("resume", "t", "--approve", pending["id"], cwd=cli.folder.parent)

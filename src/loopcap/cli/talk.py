@@ -53,11 +53,13 @@ class Terminal:
 
     def finish(self, outcome: Outcome) -> None:
         """Say how to go on, and exit with the outcome's status."""
+        command = ["loopcap", "resume", outcome.thread_id]
+        if not self.db.is_default:
+            command += ["--db", self.db.name]
         for call in outcome.pending:
             flags = dict.fromkeys(_CHOICES[call.kind].values())
             choices = " | ".join(f"--{flag} {call.id}" for flag in flags)
-            command = f"loopcap resume {shlex.quote(outcome.thread_id)} {choices}"
-            warn(f"To decide on {call.tool}: {command}")
+            warn(f"To decide on {call.tool}: {shlex.join(command)} {choices}")
         raise typer.Exit(EXIT.get(outcome.status, 3))
 
     def _watch(self, work: Callable[[Host], Coroutine[Any, Any, Outcome]]) -> Outcome:

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -44,6 +44,7 @@ class Database:
     """A migrated database. Use `Database.open`, which shares one pool within a process."""
 
     def __init__(self, url: sa.URL) -> None:
+        self._url = url
         self.is_sqlite = url.get_backend_name() == "sqlite"
         shown = url.database if self.is_sqlite else url.set(drivername="postgresql", query={})
         self.name = str(shown)
@@ -63,7 +64,7 @@ class Database:
         """Open a path or URL; by default `LOOPCAP_DB`, or a file in the user's data folder."""
         if isinstance(where, Database):
             return where
-        url = _to_url(os.fspath(where or os.environ.get("LOOPCAP_DB") or data_dir() / "loopcap.db"))
+        url = _to_url(os.fspath(where or _default()))
         key = (os.getpid(), url)
         with _opening:
             known = _opened.get(key)
@@ -98,6 +99,12 @@ class Database:
             connection.commit()
 
     @property
+    def is_default(self) -> bool:
+        with suppress(UsageError):
+            return self._url == _to_url(_default())
+        return False
+
+    @property
     def now(self) -> sa.ColumnElement[float]:
         """Seconds since 1970 on the database's clock, which all machines share."""
         return sa.literal_column(_SQLITE_NOW if self.is_sqlite else _POSTGRES_NOW, sa.Double())
@@ -128,6 +135,10 @@ _ENGINE_OPTIONS: dict[str, Any] = {
     "json_deserializer": from_json,
     "hide_parameters": True,
 }
+
+
+def _default() -> str:
+    return os.environ.get("LOOPCAP_DB") or str(data_dir() / "loopcap.db")
 
 
 def _to_url(where: str) -> sa.URL:
