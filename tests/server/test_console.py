@@ -174,6 +174,8 @@ def test_the_inbox_settles_an_unknown_action_and_an_edit(api, visit, clerk):
     for run in (lost, asked):
         assert api.ok("GET", f"/v1/runs/{run['run_id']}?wait=30")["status"] == "answered"
     assert clerk.refunds == ["18"]
+    click(page, "refund", "link")
+    expect(page.get_by_role("region", name="Trace")).to_contain_text('refund(order_id="18")')
 
 
 def test_markup_stays_text_and_fits_a_phone(api, visit):

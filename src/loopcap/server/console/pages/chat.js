@@ -51,6 +51,9 @@ export function chatPage(app, { agent: wanted, threadId }) {
     sync(bar, [{ ...about, ticket: thread?.open_ticket }], drawBar);
     const opening = exists ? conversation.hasEarlier && "earlier" : !outgoing && "welcome";
     log.show([opening, ...items(conversation)], drawItem);
+    for (const button of log.element.querySelectorAll("[data-run]")) {
+      button.ariaCurrent = runs.length > 1 && button.dataset.run === shown.run_id ? "true" : null;
+    }
     if (about.customer) input.relabel(`Write as customer ${about.customer}`);
     input.showStop(Boolean(outgoing || active));
     details.show(agent, shown, shown && conversation.trace(shown).events);
@@ -87,7 +90,11 @@ export function chatPage(app, { agent: wanted, threadId }) {
   }
 
   function drawEnding(runId, { status, unverified, summary }) {
-    const open = { onclick: () => showDetails(true, runId), title: "Show this run's details" };
+    const open = {
+      onclick: () => showDetails(true, runId),
+      title: "Show this run's details",
+      "data-run": runId,
+    };
     return [
       unverified.length > 0 && h("p.unverified", `No source backs: ${unverified.join(", ")}`),
       h("footer", status !== "answered" && badge(status), h("button.quiet", open, summary)),

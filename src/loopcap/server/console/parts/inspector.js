@@ -91,12 +91,10 @@ function drawStep({ number, text, status, result }) {
 }
 
 function trace(run, events) {
-  const whole = new Map(run.evidence.map((call) => [call.id, call.result]));
+  const evidence = new Map(run.evidence.map((call) => [call.id, call]));
   const ends = new Map(events.filter((e) => e.type === "tool_finished").map((e) => [e.id, e]));
-  return events.map((event, index) => {
+  return events.map((event) => {
     switch (event.type) {
-      case "run_started":
-        return index > 0 && { kind: "note", text: "The run went on." };
       case "model_called":
         return { kind: "model", text: `Cycle ${event.cycle}`, detail: event.model };
       case "thought":
@@ -107,7 +105,10 @@ function trace(run, events) {
       case "tool_called": {
         const end = ends.get(event.id);
         const kind = end ? (end.ok ? "done" : "failed") : "open";
-        return { kind, call: event, result: end && gist(whole.get(event.id) ?? end.preview) };
+        // The evidence has the whole result, and the arguments that ran, which may have been edited.
+        const ran = evidence.get(event.id);
+        const call = { tool: event.tool, args: (ran ?? event).args };
+        return { kind, call, result: end && gist(ran?.result ?? end.preview) };
       }
       default:
         return null;
