@@ -9,6 +9,7 @@ import argparse
 import asyncio
 import logging
 import random
+import re
 import signal
 import sys
 import tempfile
@@ -150,11 +151,16 @@ class Chaos:
             f"takeovers slower than {TAKEOVER_SECONDS} s": [
                 takeover for takeover in self.takeovers if takeover[-1] > TAKEOVER_SECONDS
             ],
-            "workers that crashed": [
+            "workers that exited": [
                 worker.log.read_text()[-2000:]
                 for worker in self.cluster.workers
                 if worker.poll() not in (None, -signal.SIGKILL)
-                or "Traceback" in worker.log.read_text()
+            ],
+            "tracebacks in workers' logs": [
+                entry[-3000:]
+                for worker in self.cluster.workers
+                for entry in re.split(r"\n(?=\d{4}-)", worker.log.read_text())
+                if "Traceback" in entry
             ],
         }
 

@@ -12,6 +12,7 @@ from loopcap.agent import program_of
 from loopcap.store import inbox, leases
 from loopcap.store.database import Database
 from loopcap.store.records import Spec, new_id
+from loopcap.store.schema import runs
 from loopcap.testing import ScriptedModel, call
 from loopcap.worker import worker as workers
 from loopcap.worker.client import connect, queue_of
@@ -155,6 +156,19 @@ async def test_a_busy_worker_takes_one_lost_run_more_and_no_others(site, monkeyp
         await site.reaches("running", "c")
         await asyncio.sleep(0.5)
         assert site.outcome("d").status == "queued"
+
+
+async def test_a_worker_full_of_late_runs_still_takes_a_dead_workers(site, monkeypatch):
+    monkeypatch.setattr(workers, "LATE_SECONDS", 0)
+    monkeypatch.setattr(workers, "SWEEP_SECONDS", 0.1)
+    site.script(call("refund", order_id="17"), "Hello.").submit(site.db, "late", "Refund 17.")
+    site.may_finish.clear()
+    async with site.worker(concurrency=1, grace=0):
+        await until(lambda: site.refunds)
+        site.program.submit(site.db, "t", "Hi.")
+        with site.db.write() as connection:
+            connection.execute(runs.update().filter_by(thread_id="t").values(status="running"))
+        await site.reaches("answered")
 
 
 async def test_a_held_thread_takes_no_slot(site, no_sweep):

@@ -39,7 +39,9 @@ class Worker:
         self._db, self._concurrency = db, concurrency
         self._programs = {queue_of(program.spec): program for program in programs}
         self._advancing: set[asyncio.Task[bool]] = set()
-        self._taken: dict[str, asyncio.Task[bool]] = {}  # those of them that the sweep started
+        # The sweep counts these apart, so that late runs never keep out a dead worker's.
+        self._rescued: set[str] = set()
+        self._adopted: set[str] = set()
         self._due_since: dict[str, float] = {}
         self._stopping = asyncio.Event()
         self._host = runtime.Host(db, self._resolve, draining=self._stopping.is_set, waits=False)
@@ -145,15 +147,21 @@ class Worker:
     def _take(self, due: list[backlog.Due]) -> None:
         now = time.monotonic()
         self._due_since = {run.thread_id: self._due_since.get(run.thread_id, now) for run in due}
-        self._taken = {thread: task for thread, task in self._taken.items() if not task.done()}
         for thread_id, is_abandoned, _ in due:
-            if thread_id in self._taken or len(self._taken) >= self._concurrency:
+            if thread_id in self._rescued or thread_id in self._adopted:
                 continue
-            is_late = now - self._due_since[thread_id] > LATE_SECONDS
-            # Even a busy worker takes one, or a run that Temporal lost might wait for ever.
-            has_room = len(self._advancing) < self._concurrency or not self._taken
-            if is_abandoned or (is_late and has_room):
-                self._taken[thread_id] = self._start(thread_id)
+            if is_abandoned:
+                if len(self._rescued) < self._concurrency:
+                    self._start_among(self._rescued, thread_id)
+            # Even a busy worker adopts one, or a run that Temporal lost might wait for ever.
+            elif now - self._due_since[thread_id] > LATE_SECONDS and (
+                len(self._advancing) < self._concurrency or not self._adopted
+            ):
+                self._start_among(self._adopted, thread_id)
+
+    def _start_among(self, group: set[str], thread_id: str) -> None:
+        group.add(thread_id)
+        self._start(thread_id).add_done_callback(lambda _: group.discard(thread_id))
 
 
 async def _wait(tasks: Iterable[asyncio.Task[object]], seconds: float) -> None:
