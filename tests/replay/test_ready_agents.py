@@ -1,11 +1,9 @@
-import sqlite3
-from contextlib import closing
-
 import pytest
 
 from loopcap.agents import docs_agent, qa_agent, support_agent
 from loopcap.agents.support import tickets, webhook
 from loopcap.store.database import Database
+from loopcap.store.schema import metadata
 from loopcap.testing import ScriptedModel, assert_replays, call
 
 
@@ -14,8 +12,8 @@ class SmallModel(ScriptedModel):
 
 
 def dump(db):
-    with closing(sqlite3.connect(db)) as connection:
-        return list(connection.iterdump())
+    with Database.open(db).read() as connection:
+        return [connection.execute(table.select()).all() for table in metadata.sorted_tables]
 
 
 def test_a_return_a_ticket_an_operators_reply_and_a_hand_back(db, exported, monkeypatch):

@@ -170,7 +170,7 @@ class Rehearsal(Program):
 
 
 def rehearsal(today: Program, player: Player, scratch: Database) -> Rehearsal:
-    limits = player.recorded.agent.limits | {"seconds": _NO_DEADLINE, "cost_usd": None}
+    limits: Any = player.recorded.agent.limits | {"seconds": _NO_DEADLINE, "cost_usd": None}
     loop = replace(
         today.loop,
         caller=_TapeCaller(player),
