@@ -11,7 +11,7 @@ from loopcap.agents.docs.wording import DIFFERENCES, LAST_YEARS, OPERATIONS, QUO
 from loopcap.agents.docs.words import terms
 
 MAX_CHARACTERS = 400
-_SURE_CELL = 0.85
+_SURE_CELL = 0.75
 _WANTS_REASON = re.compile(
     r"(?i)^\W*(?:why|who|whose|where|explain|describe)\b|\b(?:reasons?|caused?|led to|drove)\b"
 )
