@@ -5,6 +5,7 @@ import runpy
 from pathlib import Path
 
 import pytest
+from opentelemetry import trace
 
 from loopcap.models import caller
 from loopcap.testing import ScriptedModel
@@ -25,6 +26,7 @@ def test_an_example_runs(code, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("LOOPCAP_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(caller, "load_model", lambda *_, **__: ScriptedModel(*["Hello."] * 9))
+    monkeypatch.setattr(trace, "set_tracer_provider", lambda _: None)  # It could never be unset.
     Path("example.py").write_text(code, "utf-8")
     runpy.run_path("example.py", run_name="__main__")
 

@@ -35,4 +35,5 @@ def append_messages(old: Sequence[BaseMessage], new: Any) -> list[BaseMessage]:
             for message in new:
                 message.id = message.id or os.urandom(16).hex()
             return [*old, *new]
-    return add_messages([*old], new)  # type: ignore[return-value]
+    history: list[Any] = [*old]
+    return add_messages(history, new)  # type: ignore[return-value]

@@ -89,7 +89,7 @@ def next_wave(plan: Sequence[Step], tools: Mapping[str, Tool]) -> list[Step]:
     todo = [step for step in plan if step.status == "todo"]
     reads = []
     for step in todo:
-        if step.tool not in tools or not tools[step.tool].read_only:
+        if not (tool := tools.get(step.tool or "")) or not tool.read_only:
             break
         reads.append(step)
     return [step for step in reads if needs(step) <= done] or todo[:1]
