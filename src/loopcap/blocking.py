@@ -81,7 +81,14 @@ async def uninterrupted(function: Callable[P, T], /, *args: P.args, **kwargs: P.
         while not work.done():
             with suppress(asyncio.CancelledError):
                 await asyncio.wait([work])
+        drop_error(work)
         raise
+
+
+def drop_error(work: asyncio.Future[Any]) -> None:
+    """Keep asyncio from logging the failure of work that nobody waits for any more."""
+    if not work.cancelled():
+        work.exception()
 
 
 def _in_thread(function: Callable[[], T]) -> Future[T]:

@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,6 +9,7 @@ from langchain_core.outputs import ChatGenerationChunk
 
 from loopcap import Agent, tool
 from loopcap.agent import program_of
+from loopcap.blocking import uninterrupted
 from loopcap.store.database import Database
 from loopcap.testing import ScriptedModel, call
 
@@ -96,3 +98,25 @@ def test_cancel_closes_a_waiting_approval(shop):
     assert agent.cancel("t").pending == []
     assert agent.run("Again", thread_id="t").answer == "Next"
     assert (agent.cancel("t").status, shop.refunds) == ("answered", [])
+
+
+def test_a_write_that_fails_during_a_cancel_logs_nothing(caplog):
+    started, release = threading.Event(), threading.Event()
+
+    def write():
+        started.set()
+        release.wait()
+        raise OSError("too late")
+
+    async def cancel_it():
+        task = asyncio.create_task(uninterrupted(write))
+        await asyncio.to_thread(started.wait)
+        task.cancel()
+        await asyncio.sleep(0)
+        release.set()
+        await asyncio.wait([task])
+        return task.cancelled()
+
+    assert asyncio.run(cancel_it())
+    gc.collect()
+    assert not caplog.records

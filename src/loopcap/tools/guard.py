@@ -11,7 +11,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
 from loopcap import tracing
-from loopcap.blocking import blocking, uninterrupted, without_exit
+from loopcap.blocking import blocking, drop_error, uninterrupted, without_exit
 from loopcap.budget import Budget
 from loopcap.errors import ToolError
 from loopcap.notes import REPEATED
@@ -180,6 +180,7 @@ async def _bounded(run: Run, tool: Tool, call: Call, work: Coroutine[Any, Any, T
     tool_context.set(ToolContext(run.context, f"{run.id}-{call.id}", run.thread_id, run.id))
     with running(None):
         task = asyncio.create_task(without_exit(work))
+    task.add_done_callback(drop_error)
     try:
         finished, _ = await asyncio.wait([task], timeout=seconds)
     finally:
