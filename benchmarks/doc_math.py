@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from benchmarks.lookup import arguments
+from benchmarks.cases import arguments
 from loopcap.agents import Retriever, docs_agent
 
 
@@ -28,13 +28,13 @@ def is_right(case: dict[str, Any], value: object) -> bool:
 
 
 def main() -> None:
-    given, cases = arguments(__doc__)
+    data, model, cases = arguments(__doc__, "doc-math", "questions.jsonl")
     asked: Counter[str] = Counter()
     right: Counter[str] = Counter()
     with tempfile.TemporaryDirectory() as folder:
         for case in cases:
-            retriever = Retriever().add(case["doc"], (given.data / case["doc"]).read_text("utf-8"))
-            agent = docs_agent(retriever, model=given.model, db=Path(folder) / "runs.db")
+            retriever = Retriever().add(case["doc"], (data / case["doc"]).read_text("utf-8"))
+            agent = docs_agent(retriever, model=model, db=Path(folder) / "runs.db")
             outcome = agent.run(case["question"])
             value = (outcome.output or {}).get("value")
             by = "the model was asked" if outcome.usage.cycles else "code alone answered"

@@ -56,7 +56,6 @@ def rates(chat: Chat, round_number: int) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", nargs="?", help="unused, and taken as by the other benchmarks")
     parser.add_argument("--model", default="local")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()

@@ -1,7 +1,5 @@
 """Score retrieval, and the docs agent's answers, on SQuAD questions over a folder of articles."""
 
-import argparse
-import json
 import re
 import string
 import sys
@@ -11,6 +9,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from benchmarks.cases import arguments
 from loopcap.agents import Retriever, docs_agent
 
 
@@ -35,20 +34,9 @@ def recall(retriever: Retriever, cases: list[dict[str, Any]], k: int, semantic: 
     ) / len(cases)
 
 
-def arguments(description: str | None) -> tuple[argparse.Namespace, list[dict[str, Any]]]:
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("data", type=Path, help="the folder with questions.jsonl and docs/")
-    parser.add_argument("--model", default="local")
-    parser.add_argument("--start", type=int, default=0, help="the first question to ask")
-    parser.add_argument("--limit", type=int, help="how many questions to ask")
-    given = parser.parse_args()
-    lines = (given.data / "questions.jsonl").read_text(encoding="utf-8").splitlines()
-    return given, [json.loads(line) for line in lines][given.start :][: given.limit]
-
-
 def main() -> None:
-    given, cases = arguments(__doc__)
-    retriever = Retriever(given.data / "docs")
+    data, model, cases = arguments(__doc__, "lookup", "questions.jsonl")
+    retriever = Retriever(data / "docs")
     retriever.embed()
     print(f"| {len(cases)} questions | |\n|---|---|")
     for name, semantic in (("keywords", False), ("keywords and embeddings", True)):
@@ -57,7 +45,7 @@ def main() -> None:
     scores: dict[str, float] = Counter()
     began, cpu = time.monotonic(), time.process_time()
     with tempfile.TemporaryDirectory() as folder:
-        agent = docs_agent(retriever, model=given.model, db=Path(folder) / "runs.db")
+        agent = docs_agent(retriever, model=model, db=Path(folder) / "runs.db")
         for case in cases:
             outcome = agent.run(case["question"])
             value, gold = plain((outcome.output or {}).get("value")), plain(case["answers"][0])

@@ -1,18 +1,14 @@
 """How often the support agent's first tool fits the customer's intent.
 
-    python -m benchmarks.support_intents FOLDER [--model NAME]
-
-FOLDER holds messages.jsonl, with `id`, `text`, `intent` and `live_user`. Each message opens a new
-thread in the sample shop. `order_status` and `tracking` are merged, and `other` is left out.
+Each message opens a new thread in the sample shop. `order_status` and `tracking` are merged, and
+`other` is left out.
 """
 
-import argparse
-import json
 import statistics
 import tempfile
 import time
-from pathlib import Path
 
+from benchmarks.cases import arguments
 from loopcap.agents import support_agent
 
 LOOKUPS = {"list_orders", "get_order", "track_delivery"}
@@ -57,24 +53,10 @@ def report(results):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--model", default="local")
-    parser.add_argument("--log", type=Path, help="keep results here, and skip those it holds")
-    options = parser.parse_args()
-
-    lines = (options.folder / "messages.jsonl").read_text(encoding="utf-8").splitlines()
-    cases = [case for case in map(json.loads, lines) if case["intent"] in FITS]
+    _, model, cases = arguments(__doc__, "support-messages", "messages.jsonl")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        agent = support_agent(sample=True, model=options.model, db=f"{scratch}/support.db")
-        with (options.log or Path(scratch, "log.jsonl")).open("a+", encoding="utf-8") as log:
-            log.seek(0)
-            results = {result["id"]: result for result in map(json.loads, log)}
-            for case in cases:
-                if case["id"] not in results:
-                    results[case["id"]] = attempt(agent, case)
-                    print(json.dumps(results[case["id"]]), file=log, flush=True)
-    report(list(results.values()))
+        agent = support_agent(sample=True, model=model, db=f"{scratch}/support.db")
+        report([attempt(agent, case) for case in cases if case["intent"] in FITS])
 
 
 if __name__ == "__main__":

@@ -1,16 +1,15 @@
 """Score a model's tool calls on cases from the Berkeley Function Calling Leaderboard."""
 
-import argparse
 import asyncio
 import json
 import re
 import sys
 import time
 from collections import defaultdict
-from pathlib import Path
 from typing import Any
 
 import loopcap
+from benchmarks.cases import arguments
 
 _TYPES = {"string": str, "integer": int, "number": float, "boolean": bool, "array": list}
 
@@ -59,24 +58,14 @@ def _plain(value: Any) -> Any:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the data folder, or tool-calls/ inside it")
-    parser.add_argument("--model", default="local")
-    parser.add_argument("--start", type=int, default=0, help="cases to skip")
-    parser.add_argument("--limit", type=int, help="cases to run")
-    options = parser.parse_args()
-    files = [options.data / "tool-calls" / "cases.jsonl", options.data / "cases.jsonl"]
-    file = next((path for path in files if path.is_file()), None)
-    lines = file.read_text("utf-8").splitlines()[options.start :][: options.limit] if file else []
-    if not lines:
-        parser.error(f"found no cases to run in {files[0]} or {files[1]}")
-    model = loopcap.load_model(options.model)
+    _, name, cases = arguments(__doc__, "tool-calls", "cases.jsonl")
+    model = loopcap.load_model(name)
     if hasattr(model, "warm_up"):
         asyncio.run(model.warm_up())
 
     scores: defaultdict[str, list[bool]] = defaultdict(list)
     started = time.perf_counter()
-    for case in map(json.loads, lines):
+    for case in cases:
         calls = model.bind_tools(case["tools"]).invoke(case["messages"]).tool_calls
         right = is_right(case, calls)
         scores[case["category"]].append(right)
@@ -88,7 +77,7 @@ def main() -> None:
     print("| Category | Right | Cases | Share |\n|---|---|---|---|")
     for category, rights in scores.items():
         print(f"| {category} | {sum(rights)} | {len(rights)} | {sum(rights) / len(rights):.0%} |")
-    print(f"\n{options.model}: {seconds / len(lines):.1f} seconds for each case")
+    print(f"\n{name}: {seconds / len(cases):.1f} seconds for each case")
 
 
 if __name__ == "__main__":
