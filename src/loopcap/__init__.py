@@ -1,7 +1,8 @@
 """Tool-using LLM agents whose runs always end and never act twice."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
+
+from loopcap import lazy
 
 if TYPE_CHECKING:
     from loopcap.agent import Agent
@@ -14,24 +15,19 @@ if TYPE_CHECKING:
     from loopcap.tools.declare import tool
     from loopcap.tools.mcp import mcp_tools
 else:
-    # Each name is imported on first use, so that `loopcap --help` need not load LangGraph.
-    _HOMES = {
-        "Agent": "agent",
-        "Budget": "budget",
-        "LoopcapError": "errors",
-        "Outcome": "outcome",
-        "Planner": "planner",
-        "ToolContext": "tools.base",
-        "ToolError": "errors",
-        "load_model": "models.naming",
-        "mcp_tools": "tools.mcp",
-        "tool": "tools.declare",
-    }
-
-    def __getattr__(name: str) -> object:
-        if name not in _HOMES:
-            raise AttributeError(f"module 'loopcap' has no attribute {name!r}")
-        return getattr(import_module(f"loopcap.{_HOMES[name]}"), name)
+    __getattr__ = lazy.exports(
+        __name__,
+        Agent="agent",
+        Budget="budget",
+        LoopcapError="errors",
+        Outcome="outcome",
+        Planner="planner",
+        ToolContext="tools.base",
+        ToolError="errors",
+        load_model="models.naming",
+        mcp_tools="tools.mcp",
+        tool="tools.declare",
+    )
 
     def __dir__() -> list[str]:
         return __all__

@@ -59,6 +59,9 @@ class Program:
         """Raise now for what would fail every run."""
         self.loop.caller.check(needs_price=self.loop.budget.cost_usd is not None)
 
+    def check_message(self, text: str) -> None:
+        """Raise for a message that this agent could never answer, before it is accepted."""
+
     async def ended(self, db: Database, run_id: str) -> None:
         """Called once a run's ending, or its wait, is stored. A crash may skip it."""
 
@@ -110,6 +113,8 @@ class Program:
     ) -> str:
         """Accept a message, and return the id of the run that will answer it."""
         self.check()
+        if isinstance(text, str):  # The inbox explains anything else.
+            self.check_message(text)
         return inbox.submit(
             db,
             thread_id,

@@ -65,3 +65,8 @@ def call_text(tool: str, args: Mapping[str, Any]) -> str:
     """Write a call as Python would: refund(order_id="17")."""
     pairs = (f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in args.items())
     return f"{tool}({', '.join(pairs)})"
+
+
+def grammar_literal(text: str) -> str:
+    """Quote text for a GBNF grammar, which has no escapes for some control characters."""
+    return json.dumps(re.sub(r"[\x00-\x1f]", " ", text), ensure_ascii=False)

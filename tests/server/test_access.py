@@ -4,7 +4,7 @@ import re
 import jwt
 import pytest
 
-from loopcap.cli.serve import programs
+from loopcap.cli.hosting import programs
 from loopcap.cli.settings import ModelSettings
 from loopcap.errors import UsageError
 from loopcap.server.access import Tokens

@@ -1,7 +1,8 @@
-"""The ready agents. Each name is imported on first use, because the agents are slow to import."""
+"""The ready agents."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
+
+from loopcap import lazy
 
 if TYPE_CHECKING:
     from loopcap.agents.docs.agent import docs_agent
@@ -9,19 +10,14 @@ if TYPE_CHECKING:
     from loopcap.agents.docs.retriever import Retriever
     from loopcap.agents.qa.agent import qa_agent
     from loopcap.agents.support.agent import support_agent
+else:
+    __getattr__ = lazy.exports(
+        __name__,
+        Retriever="docs.retriever",
+        calc="docs.arithmetic",
+        docs_agent="docs.agent",
+        qa_agent="qa.agent",
+        support_agent="support.agent",
+    )
 
 __all__ = ["Retriever", "calc", "docs_agent", "qa_agent", "support_agent"]
-
-_MODULES = {
-    "Retriever": "docs.retriever",
-    "calc": "docs.arithmetic",
-    "docs_agent": "docs.agent",
-    "qa_agent": "qa.agent",
-    "support_agent": "support.agent",
-}
-
-
-def __getattr__(name: str) -> object:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,21 +1,15 @@
 """`loopcap serve`."""
 
 import os
-import sys
-from importlib.util import find_spec
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
-from loopcap.cli.docs import open_documents
+from loopcap.cli.hosting import LOG_FORMAT, Documents, Own, needs_temporal, programs
 from loopcap.cli.options import Sample
 from loopcap.cli.output import say, warn
 from loopcap.cli.settings import ModelSettings, with_settings
 from loopcap.errors import UsageError
-
-if TYPE_CHECKING:
-    from loopcap.program import Program
 
 _SHORTEST_GOOD_TOKEN = 16
 
@@ -23,14 +17,9 @@ _SHORTEST_GOOD_TOKEN = 16
 @with_settings
 def serve(
     settings: ModelSettings,
-    own: Annotated[
-        list[str] | None, typer.Argument(metavar="[FILE.py:NAME]...", help="Agents of your own.")
-    ] = None,
+    own: Own = None,
     sample: Sample = False,
-    documents: Annotated[
-        list[Path] | None,
-        typer.Option("--from", metavar="PATH", help="Documents for docs and plan. Repeatable."),
-    ] = None,
+    documents: Documents = None,
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
     allow_origin: Annotated[
@@ -88,45 +77,6 @@ def serve(
                 say(f"Token:   {token} (set LOOPCAP_TOKEN to keep one across restarts)")
             say(f"Console: {url}/" + ("" if given else f"#token={token}"))
 
-        logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+        logging.basicConfig(format=LOG_FORMAT)
         with suppress(KeyboardInterrupt):  # Raised again after a clean stop.
             process.Server(service, allow_origin or [], ready).run([listening])
-
-
-def needs_temporal() -> None:
-    if not find_spec("temporalio"):
-        raise UsageError("--temporal needs loopcap's `temporal` extra. Install it.")
-
-
-def programs(
-    settings: ModelSettings, own: list[str], sample: bool, documents: list[Path]
-) -> "list[Program]":
-    """The user's agents, then the ready ones that have data and whose names are still free."""
-    from contextlib import redirect_stdout
-
-    from loopcap import user_code
-    from loopcap.agents.support.agent import SupportProgram
-
-    if settings.db:  # A support agent in the user's file must find the server's tickets.
-        os.environ["LOOPCAP_DB"] = settings.db
-    ready: dict[str, dict[str, Any]] = {"support": {"sample": sample}, "qa": {"sample": sample}}
-    if documents or sample:
-        ready["docs"] = ready["plan"] = {"paths": open_documents(documents, sample).paths}
-    with redirect_stdout(sys.stderr):
-        built = [_built(settings, user_code.absolute(source), {}) for source in own]
-    taken = {program.name for program in built}
-    if any(isinstance(program, SupportProgram) for program in built):
-        taken.add("support")  # Or a customer could choose it, and its rules, over the shop's own.
-    return built + [_built(settings, name, ready[name]) for name in ready if name not in taken]
-
-
-def _built(settings: ModelSettings, source: str, options: dict[str, Any]) -> "Program":
-    from loopcap import catalog
-    from loopcap.agent import program_of
-    from loopcap.agents.support.agent import SupportProgram
-
-    spec = settings.spec(source).model_copy(update={"options": options})
-    agent = catalog.load_agent(spec, settings.db)
-    if isinstance(program_of(agent), SupportProgram):
-        spec.mcp = None  # The operator's tools are not for customers.
-    return catalog.configure(agent, spec)

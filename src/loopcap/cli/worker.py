@@ -1,13 +1,12 @@
 """`loopcap worker`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from loopcap.cli.hosting import LOG_FORMAT, Documents, Own, needs_temporal, programs
 from loopcap.cli.options import Sample
 from loopcap.cli.output import say, warn
-from loopcap.cli.serve import needs_temporal, programs
 from loopcap.cli.settings import ModelSettings, with_settings
 
 
@@ -15,14 +14,9 @@ from loopcap.cli.settings import ModelSettings, with_settings
 def worker(
     settings: ModelSettings,
     temporal: Annotated[str, typer.Option(metavar="HOST:PORT", help="Temporal's address.")],
-    own: Annotated[
-        list[str] | None, typer.Argument(metavar="[FILE.py:NAME]...", help="Agents of your own.")
-    ] = None,
+    own: Own = None,
     sample: Sample = False,
-    documents: Annotated[
-        list[Path] | None,
-        typer.Option("--from", metavar="PATH", help="Documents for docs and plan. Repeatable."),
-    ] = None,
+    documents: Documents = None,
     concurrency: Annotated[int, typer.Option(min=1, help="Runs at once, for each agent.")] = 32,
     grace: Annotated[
         float, typer.Option(min=0, metavar="SECONDS", help="For steps in flight, after SIGTERM.")
@@ -52,7 +46,7 @@ def worker(
 
     if settings.spec().budget:
         warn("A run keeps the limits that its server gave it, so set the --max flags there.")
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.basicConfig(format=LOG_FORMAT)
     db = Database.open(settings.db)
     roster = Roster(programs(settings, own or [], sample, documents or []))
     asyncio.run(work())

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from decimal import Decimal
 from functools import cached_property
@@ -28,7 +28,6 @@ from loopcap.outcome import Ending, Step
 from loopcap.planner import PlanProgram
 from loopcap.program import Program
 from loopcap.run import Run
-from loopcap.store.database import Database
 from loopcap.store.records import Call
 from loopcap.tools.base import hints_of
 
@@ -195,20 +194,10 @@ def _filled(program: braces.Program, calls: Sequence[Call]) -> tuple[str, str | 
 
 
 class _ChecksBraces(Program):
-    def submit(
-        self,
-        db: Database,
-        thread_id: str,
-        text: str,
-        context: Mapping[str, Any] | None = None,
-        key: str | None = None,
-    ) -> str:
-        calls = (
-            braces.parse(text).calls if isinstance(text, str) and braces.has_braces(text) else []
-        )
+    def check_message(self, text: str) -> None:
+        calls = braces.parse(text).calls if braces.has_braces(text) else []
         if any(call.tool not in self.loop.tools for call in calls):
             raise UsageError("lookup{...} needs documents. Give --from PATH or --sample.")
-        return super().submit(db, thread_id, text, context, key)
 
 
 class DocsPlanProgram(_ChecksBraces, PlanProgram):

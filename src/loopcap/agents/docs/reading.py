@@ -1,6 +1,5 @@
 """What a small model is asked, once the passages are found. A grammar bounds each reply."""
 
-import json
 import re
 from collections.abc import Callable, Sequence
 
@@ -13,6 +12,7 @@ from loopcap.agents.docs.passages import Passage
 from loopcap.agents.docs.words import terms
 from loopcap.models.caller import Caller, Prompt
 from loopcap.run import Run
+from loopcap.text import grammar_literal
 
 _NOT_STATED = "(not stated)"
 _CHARACTERS = 520  # Reading is the slow part.
@@ -97,17 +97,17 @@ def spans(question: str, pieces: Sequence[Passage]) -> str:
             gap = text[word.end() : tokens[i + 1].start()] if i + 1 < len(tokens) else ";"
             joins = not re.search(r"[;|\[\]\u2014]", gap)
             rules.append(
-                f"a{name} ::= {_literal(word[0])}"
-                + (f" ({_literal(gap)} a{number}x{i + 1})?" if joins else "")
+                f"a{name} ::= {grammar_literal(word[0])}"
+                + (f" ({grammar_literal(gap)} a{number}x{i + 1})?" if joins else "")
             )
             if is_answer(word[0], asked):
                 rules.append(f"b{name} ::= a{name}")
                 reach = 0
             elif (reach := reach + 1 if joins else _LONGEST) < _LONGEST:
-                rules.append(f"b{name} ::= {_literal(word[0])} {_literal(gap)} b{number}x{i + 1}")
+                rules.append(f"b{name} ::= {grammar_literal(word[0] + gap)} b{number}x{i + 1}")
             if reach < _LONGEST:
                 starts.append(f"b{name}")
-    return "\n".join([f"root ::= {' | '.join([*starts, _literal(_NOT_STATED)])}", *rules])
+    return "\n".join([f"root ::= {' | '.join([*starts, grammar_literal(_NOT_STATED)])}", *rules])
 
 
 def _answer_test(question: str, pieces: Sequence[Passage]) -> Callable[[str, set[str]], bool]:
@@ -152,7 +152,7 @@ def _arithmetic(numbers: list[str]) -> str:
     return f"""root ::= term (sign term){{1,5}}
 term ::= number | "(" number (sign number){{1,4}} ")"
 sign ::= " + " | " - " | " * " | " / "
-number ::= {" | ".join(map(_literal, [*numbers, "2", "3", "100"]))}"""
+number ::= {" | ".join(map(grammar_literal, [*numbers, "2", "3", "100"]))}"""
 
 
 def _prompt(
@@ -175,7 +175,3 @@ def _shown(pieces: Sequence[Passage]) -> str:
 
 def _flat(piece: Passage) -> str:
     return " ".join(piece.text.split())[:1200]
-
-
-def _literal(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)

@@ -5,15 +5,13 @@ each test's sentence with its verdict, so that none is left out, and lets it quo
 error. The reasons and the advice are its own words.
 """
 
-import json
-import re
 from collections.abc import Sequence
 
 from langchain_core.messages import HumanMessage
 
 from loopcap.agents.qa.facts import Facts
 from loopcap.models.caller import Prompt
-from loopcap.text import brief
+from loopcap.text import brief, grammar_literal
 
 _INSTRUCTIONS = """\
 You explain test results to a developer. Use only the facts given, and quote errors exactly.
@@ -45,9 +43,11 @@ def wording_prompt(question: str, tests: Sequence[str], facts: Facts) -> Prompt:
     for test in tests:
         error = facts.error(test)
         lines.append(f"Facts: {facts.conclusion(test)}{error and f' Error: {error}'}")
-        quote = _literal(f'"{error}"')
+        quote = grammar_literal(f'"{error}"')
         ending = f'{quote}? "."' if error and len(tests) > 1 else '"."'
-        sentences += [f"{_literal(f'{said}, ')} words {ending}" for said, _ in facts.verdicts(test)]
+        sentences += [
+            f"{grammar_literal(f'{said}, ')} words {ending}" for said, _ in facts.verdicts(test)
+        ]
         if len(tests) == 1 and error:
             sentences.append(f'"It " ("failed" | "fails") " with " {quote} "."')
         if len(tests) == 1 and "Rerun" in facts.conclusion(test):
@@ -56,7 +56,3 @@ def wording_prompt(question: str, tests: Sequence[str], facts: Facts) -> Prompt:
     asked = "\n".join([*lines, f"Question: {brief(question, 300)}"])
     options = {"grammar": grammar, "max_tokens": _TOKENS_A_SENTENCE * len(sentences)}
     return Prompt(_INSTRUCTIONS, [HumanMessage(asked)], options=options)
-
-
-def _literal(text: str) -> str:
-    return json.dumps(re.sub(r"[\x00-\x1f]", " ", text), ensure_ascii=False)

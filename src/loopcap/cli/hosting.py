@@ -1,0 +1,63 @@
+"""What `serve` and `worker` share, since both must be given the same agents."""
+
+import os
+import sys
+from contextlib import redirect_stdout
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from loopcap.cli.docs import open_documents
+from loopcap.cli.settings import ModelSettings
+from loopcap.errors import UsageError
+
+if TYPE_CHECKING:
+    from loopcap.program import Program
+
+Own = Annotated[
+    list[str] | None, typer.Argument(metavar="[FILE.py:NAME]...", help="Agents of your own.")
+]
+Documents = Annotated[
+    list[Path] | None,
+    typer.Option("--from", metavar="PATH", help="Documents for docs and plan. Repeatable."),
+]
+LOG_FORMAT = "%(asctime)s %(levelname)s %(message)s"
+
+
+def needs_temporal() -> None:
+    if not find_spec("temporalio"):
+        raise UsageError("--temporal needs loopcap's `temporal` extra. Install it.")
+
+
+def programs(
+    settings: ModelSettings, own: list[str], sample: bool, documents: list[Path]
+) -> "list[Program]":
+    """The user's agents, then the ready ones that have data and whose names are still free."""
+    from loopcap import user_code
+    from loopcap.agents.support.agent import SupportProgram
+
+    if settings.db:  # A support agent in the user's file must find the server's tickets.
+        os.environ["LOOPCAP_DB"] = settings.db
+    ready: dict[str, dict[str, Any]] = {"support": {"sample": sample}, "qa": {"sample": sample}}
+    if documents or sample:
+        ready["docs"] = ready["plan"] = {"paths": open_documents(documents, sample).paths}
+    with redirect_stdout(sys.stderr):
+        built = [_built(settings, user_code.absolute(source), {}) for source in own]
+    taken = {program.name for program in built}
+    if any(isinstance(program, SupportProgram) for program in built):
+        taken.add("support")  # Or a customer could choose it, and its rules, over the shop's own.
+    return built + [_built(settings, name, ready[name]) for name in ready if name not in taken]
+
+
+def _built(settings: ModelSettings, source: str, options: dict[str, Any]) -> "Program":
+    from loopcap import catalog
+    from loopcap.agent import program_of
+    from loopcap.agents.support.agent import SupportProgram
+
+    spec = settings.spec(source).model_copy(update={"options": options})
+    agent = catalog.load_agent(spec, settings.db)
+    if isinstance(program_of(agent), SupportProgram):
+        spec.mcp = None  # The operator's tools are not for customers.
+    return catalog.configure(agent, spec)
