@@ -12,7 +12,7 @@ import xllamacpp
 
 import loopcap
 from loopcap.models.embedded import EmbeddedModel, weights
-from loopcap.models.embedded.server import thread_count
+from loopcap.models.embedded.cores import thread_count
 
 Chat = Callable[[str, int], tuple[int, int]]  # Prompt and limit, to tokens read and written.
 _PASSAGE = "The ferry left at dawn, and the harbour was quiet until it came back. " * 10
@@ -57,7 +57,7 @@ def rates(chat: Chat, round_number: int) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="local")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()
     model = loopcap.load_model(options.model)
     if not isinstance(model, EmbeddedModel) or options.rounds < 1:
@@ -72,7 +72,8 @@ def main() -> None:
     print("| Tokens a second | loopcap | llama.cpp alone | Share |\n|---|---|---|---|")
     for column, work in enumerate(["reading", "writing"]):
         mine, alone = (statistics.median(r[who][column] for r in rounds) for who in (0, 1))
-        print(f"| {work} | {mine:.1f} | {alone:.1f} | {mine / alone:.0%} |")
+        share = statistics.median(r[0][column] / r[1][column] for r in rounds)
+        print(f"| {work} | {mine:.1f} | {alone:.1f} | {share:.0%} |")
     print(f"\n{options.model}: {thread_count()} threads, median of {options.rounds} rounds")
 
 

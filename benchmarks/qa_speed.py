@@ -7,7 +7,6 @@ Needs Linux or macOS.
 
 import argparse
 import json
-import os
 import re
 import resource
 import subprocess
@@ -89,12 +88,8 @@ def timed(name: str, *arguments: str) -> tuple[float, float]:
     def cpu() -> float:
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
-    # loopcap shortens OpenMP's spinning, which helps on a busy machine; the plain loop gets it too.
-    env = {"GOMP_SPINCOUNT": "3000", **os.environ}
     started, used = time.perf_counter(), cpu()
-    ran = subprocess.run(
-        [sys.executable, "-m", *arguments], capture_output=True, text=True, env=env
-    )
+    ran = subprocess.run([sys.executable, "-m", *arguments], capture_output=True, text=True)
     if ran.returncode:
         sys.exit(ran.stderr)
     seconds, used = time.perf_counter() - started, cpu() - used
@@ -107,7 +102,7 @@ def timed(name: str, *arguments: str) -> tuple[float, float]:
 def compare(model: str) -> None:
     from loopcap.agent import program_of
     from loopcap.agents import qa_agent
-    from loopcap.models.embedded import server, weights
+    from loopcap.models.embedded import cores, weights
 
     path = weights.prepare(weights.resolve(model.partition(":")[2]))
     tools = [tool.offer for tool in program_of(qa_agent(sample=True)).loop.tools.values()]
@@ -116,7 +111,7 @@ def compare(model: str) -> None:
         ask = ("loopcap", "qa", "--sample", QUESTION, "--model", model, "--db", f"{scratch}/db")
         timed("loopcap qa, first use", *ask)
         ours = timed("loopcap qa, second use", *ask)
-    setup = (str(path), str(server.thread_count()), json.dumps(tools))
+    setup = (str(path), str(cores.thread_count()), json.dumps(tools))
     plain = timed("plain loop", "benchmarks.qa_speed", "--plain", *setup)
     print(f"\n{plain[0] / ours[0]:.1f} times as fast; {plain[1] / ours[1]:.1f} times less CPU.")
 

@@ -21,6 +21,7 @@ def isolated(tmp_path, monkeypatch):
         if name.endswith("_API_KEY") or name.startswith(FOREIGN):
             monkeypatch.delenv(name)
     monkeypatch.delenv("LOOPCAP_MODEL", raising=False)
+    monkeypatch.setenv("LOOPCAP_THREADS", "1")  # Tests already run on every core.
     monkeypatch.setenv("LOOPCAP_DB", str(tmp_path / "default.db"))
 
 

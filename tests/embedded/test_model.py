@@ -11,9 +11,8 @@ import httpx
 import pytest
 
 from loopcap.errors import ModelError, PromptTooLongError, UsageError
-from loopcap.models.embedded import EmbeddedModel
-from loopcap.models.embedded.engine import open_engine
-from loopcap.models.embedded.server import thread_count
+from loopcap.models.embedded import EmbeddedModel, cores
+from loopcap.models.embedded.engine import Engine, open_engine
 from tests.embedded.conftest import TINY
 
 ENDLESS = {"grammar": 'root ::= "la " root', "max_tokens": 7000}
@@ -106,7 +105,27 @@ def test_a_file_that_is_no_model(tmp_path):
 def test_a_bad_thread_count(monkeypatch, value):
     monkeypatch.setenv("LOOPCAP_THREADS", value)
     with pytest.raises(UsageError, match="LOOPCAP_THREADS"):
-        thread_count()
+        cores.thread_count()
+
+
+@pytest.mark.parametrize(("others", "free"), [([0], True), ([3, 1, 0], True), ([1] * 9, False)])
+def test_only_a_lasting_task_takes_a_core(monkeypatch, others, free):
+    monkeypatch.setattr(cores, "_other_running_tasks", iter(others).__next__)
+    assert cores.are_free(os.cpu_count()) is free
+
+
+def test_a_child_that_loses_its_cores_is_replaced_once(monkeypatch, tiny_weights):
+    monkeypatch.setenv("LOOPCAP_THREADS", "2")
+    monkeypatch.delenv("GOMP_SPINCOUNT", raising=False)
+    monkeypatch.setattr(cores, "are_free", lambda _: True)
+    engine, children = Engine(tiny_weights, 256), []
+    for free in (True, True, False, False, True):
+        monkeypatch.setattr(cores, "are_free", lambda _, free=free: free)
+        with engine.session(threading.Event()):
+            children.append(engine.server)
+    assert [children.index(child) for child in children] == [0, 0, 2, 2, 2]
+    assert [child.alive for child in children] == [False, False, True, True, True]
+    engine.server.close()
 
 
 @pytest.mark.slow

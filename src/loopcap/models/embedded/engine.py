@@ -63,7 +63,7 @@ class Engine:
             if cancelled.is_set():
                 raise CancelledError
         try:
-            if not self.server.alive:
+            if not self.server.alive or self.server.is_crowded:
                 self.server.close()
                 self.server, self.prefixes = self._start(), {}
             yield Session(self, cancelled)

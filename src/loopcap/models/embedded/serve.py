@@ -18,8 +18,8 @@ def parameters(settings: dict[str, Any]) -> Any:
     params.model.path = settings["weights"]
     params.n_ctx = settings["window"]
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = settings["threads"]
-    # A call can be cancelled only between batches, so a batch is about a second of work.
-    params.n_batch = params.n_ubatch = min(512, max(32, 16 * settings["threads"]))
+    # A call can be cancelled only between batches, so a batch is a second or two of work.
+    params.n_batch = params.n_ubatch = min(512, 32 * settings["threads"])
     # Two prompts share the window: one chooses tools and one words the answer.
     params.n_parallel, params.kv_unified, params.cache_idle_slots = 2, True, False
     params.cache_ram_mib = 0

@@ -4,7 +4,6 @@ import atexit
 import contextlib
 import http.client
 import json
-import math
 import os
 import secrets
 import subprocess
@@ -14,24 +13,24 @@ from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
-from loopcap.errors import ModelError, PromptTooLongError, UsageError
+from loopcap.errors import ModelError, PromptTooLongError
+from loopcap.models.embedded import cores
 from loopcap.text import brief
 
-_TUNING = {
-    # OpenMP's own long spin at each barrier is ruinous once another program wants a core.
-    "GOMP_SPINCOUNT": "3000",
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # Large pages make loading faster.
-}
+_LARGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}  # They make loading faster.
 
 
 class Server:
     def __init__(self, weights: Path, window: int, states: Path) -> None:
         self._weights = weights
         self._key = secrets.token_urlsafe()
+        self._threads = cores.thread_count()
+        self._spins_long = "GOMP_SPINCOUNT" not in os.environ and cores.are_free(self._threads)
+        spin = cores.LONG_SPIN if self._spins_long else cores.SHORT_SPIN
         settings = {
             "weights": str(weights),
-            "window": setting("LOOPCAP_CONTEXT", window, range(256, 2**20 + 1)),
-            "threads": thread_count(),
+            "window": cores.setting("LOOPCAP_CONTEXT", window, range(256, 2**20 + 1)),
+            "threads": self._threads,
             "states": f"{states}{os.sep}" if states.is_dir() else "",
             "key": self._key,
         }
@@ -41,7 +40,7 @@ class Server:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            env=_TUNING | dict(os.environ),
+            env={**_LARGE_PAGES, "GOMP_SPINCOUNT": spin, **os.environ},
             start_new_session=True,
         )
         atexit.register(self.close)
@@ -56,6 +55,11 @@ class Server:
     @property
     def alive(self) -> bool:
         return self._child.poll() is None
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether it was tuned for free cores, and has lost them. A new child would be faster."""
+        return self._spins_long and self._threads > 1 and not cores.are_free(self._threads)
 
     def close(self) -> None:
         atexit.unregister(self.close)
@@ -113,23 +117,3 @@ def _refusal(error: dict[str, Any]) -> ModelError:
     too_long = error.get("type") == "exceed_context_size_error"
     kind = PromptTooLongError if too_long else ModelError
     return kind(f"llama.cpp refused the call: {brief(str(error.get('message')), 300)}")
-
-
-def setting(name: str, default: int, allowed: range) -> int:
-    text = os.environ.get(name, "").strip()
-    if text and not (text.isdecimal() and len(text) < 10 and int(text) in allowed):
-        raise UsageError(
-            f"{name} is {brief(text, 40)!r}. "
-            f"Unset it, or give a whole number from {allowed[0]} to {allowed[-1]}."
-        )
-    return int(text) if text else default
-
-
-def thread_count() -> int:
-    """LOOPCAP_THREADS, or every core that this process and its container may use."""
-    affinity = getattr(os, "sched_getaffinity", None)
-    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
-    with contextlib.suppress(OSError, ValueError):
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        cores = min(cores, math.ceil(int(quota) / int(period)))
-    return setting("LOOPCAP_THREADS", min(cores, 512), range(1, 513))
