@@ -32,6 +32,13 @@ def test_grammar_and_stop(model):
     assert (reply.content, reply.response_metadata["finish_reason"]) == ("1 2", "stop")
 
 
+def test_a_reply_that_goes_in_circles_is_cut_early(engine):
+    with engine.session(threading.Event()) as session:
+        done = session.fill(0, "The wheel turns and the mill grinds on. " * 12, 2000)
+    assert done.cut
+    assert 50 < done.tokens < 200
+
+
 def test_a_bad_grammar_is_an_error_and_llama_cpp_prints_nothing(model, capfd):
     with pytest.raises(ModelError, match="grammar"):
         model.invoke("Hi", grammar="root ::= ((")

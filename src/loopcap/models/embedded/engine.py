@@ -20,6 +20,7 @@ Turn = dict[str, Any]  # A message in chat-completions form.
 ANSWERING, CHOOSING = 0, 1  # llama.cpp's slots, each of which remembers its last prompt.
 NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
 _TOKEN_LIKE = re.compile(r"<[^<>\s]{1,40}>|\[/?[A-Z_]{3,20}\]")
+_REPEATED = 150  # Characters that an answer may not write three times.
 _WORTH_SAVING = 200  # Characters of prefix.
 
 _engines: dict[tuple[int, Path | str], "Engine"] = {}
@@ -87,6 +88,11 @@ class Completion:
     odds: list[dict[str, float]] = field(default_factory=list)
 
 
+def _goes_in_circles(text: str) -> bool:
+    """Greedy decoding never leaves a loop, and would take minutes to reach the limit."""
+    return text.count(text[-_REPEATED:]) > 2 and len(text) > _REPEATED
+
+
 class Session:
     """One call's use of the engine, and its count of tokens."""
 
@@ -148,6 +154,9 @@ class Session:
                     emit(text)
             done.cut = event.get("stop_type") == "limit"
             done.tokens = event.get("tokens_predicted", 0)
+            if "grammar" not in options and _goes_in_circles(done.text):
+                done.cut = True
+                break
             done.odds += [
                 {top["token"]: math.exp(top["logprob"]) for top in token["top_logprobs"]}
                 for token in event.get("completion_probabilities", [])
