@@ -53,7 +53,7 @@ class Run:
         self._commit_lock = asyncio.Lock()
         self.visited: set[str] = set()  # calls that the tools node has seen in this process
         self._unsaved: list[Event] = []
-        self._taped: list[str] = []
+        self.taped: list[str] = []  # not yet committed
         self.last_offer: object = None  # the instructions and tools that the tape has last
         self._noticed: set[str] = set()
         self._clock_zero = time.monotonic() - self.usage.seconds
@@ -106,7 +106,7 @@ class Run:
     def record(self, kind: str, **fields: Any) -> None:
         """Put an entry on the tape, with the next commit."""
         if self.journal:
-            self._taped.append(tape.entry(kind, calls=len(self.calls), **fields))
+            self.taped.append(tape.entry(kind, calls=len(self.calls), **fields))
 
     def notice_once(self, text: str) -> None:
         if text not in self._noticed:
@@ -135,7 +135,7 @@ class Run:
                 waiting = {call.id: call.state for call in self.calls.values() if call.waits}
                 self.record("ending", status=ending.status, reason=ending.reason, waiting=waiting)
             events, self._unsaved = self._unsaved, []
-            taped, self._taped = self._taped, []
+            taped, self.taped = self.taped, []
             await uninterrupted(
                 self.journal.commit,
                 self.snapshot(),

@@ -217,6 +217,7 @@ async def _fail(lease: Lease, run: Run, error: Exception) -> None:
     _log.error("Run %s failed", run.id, exc_info=error)
     record = await uninterrupted(_record, lease.db, run.id)
     if record.is_active and (saved := await _open(lease, record)):
+        saved.taped = run.taped  # A replay needs the reply that led to the bug.
         saved.progress.detail = brief(redact(f"{type(error).__name__}: {error}"), 500)
         await _cut_short(saved, "error")
     if isinstance(error, AssertionError):

@@ -5,7 +5,7 @@ import time
 import pytest
 from langchain_core.messages import AIMessage
 from langchain_core.tools import tool as langchain_tool
-from pydantic import BaseModel
+from pydantic import BaseModel, field_validator
 
 from loopcap import Agent, Budget, Planner, ToolError, load_model, tool
 from loopcap.testing import assert_replays, call
@@ -49,6 +49,20 @@ def test_several_runs_with_failures_stops_and_a_ticket(shop, replays):
         agent.run(message, thread_id="t")
     assert replays(agent) == ["answered", "cycles", "model_error", "answered"]
     assert len(paged) == 2
+
+
+def test_a_run_that_a_bug_ended(shop, replays):
+    class Total(BaseModel):
+        amount: int
+
+        @field_validator("amount")
+        @classmethod
+        def broken(cls, amount):
+            return amount + "dollars"
+
+    agent = shop.agent(LOOK, "It is 3.", '{"amount": 3}', output_type=Total)
+    agent.run("Total?", thread_id="t")
+    assert replays(agent) == ["error"]
 
 
 @pytest.mark.parametrize(
