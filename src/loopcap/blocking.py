@@ -8,10 +8,12 @@ from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, partial
+from queue import SimpleQueue
 from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
+_Jobs = SimpleQueue[Callable[[], None]]
 
 
 @cache
@@ -31,6 +33,12 @@ def _shared_loop(_process: int) -> asyncio.AbstractEventLoop:
 def _store_threads(_process: int) -> ThreadPoolExecutor:
     # Not the loop's own executor, which slow sync models and hooks can fill.
     return ThreadPoolExecutor(8, thread_name_prefix="loopcap-store")
+
+
+@cache
+def _idle_threads(_process: int) -> list[_Jobs]:
+    # Not a ThreadPoolExecutor, whose threads are joined at exit.
+    return []
 
 
 def blocking(work: Coroutine[Any, Any, T]) -> T:
@@ -106,5 +114,17 @@ def _in_thread(function: Callable[[], T]) -> Future[T]:
         except BaseException as error:
             future.set_exception(error)
 
-    threading.Thread(target=work, daemon=True).start()
+    idle = _idle_threads(os.getpid())
+    try:
+        jobs = idle.pop()
+    except IndexError:
+        jobs = SimpleQueue()
+        threading.Thread(target=_do_jobs, args=(jobs, idle), daemon=True).start()
+    jobs.put(work)
     return future
+
+
+def _do_jobs(jobs: _Jobs, idle: list[_Jobs]) -> None:
+    while True:
+        jobs.get()()
+        idle.append(jobs)

@@ -2,11 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
@@ -19,6 +19,7 @@ from loopcap.store import tape
 from loopcap.store.journal import Journal
 from loopcap.store.records import Call, Progress, new_id
 
+T = TypeVar("T")
 _current: ContextVar["Run | None"] = ContextVar("loopcap_run", default=None)
 
 
@@ -56,6 +57,7 @@ class Run:
         self.taped: list[str] = []  # not yet committed
         self.last_offer: object = None  # the instructions and tools that the tape has last
         self._noticed: set[str] = set()
+        self._derived: dict[Hashable, dict[int, tuple[BaseMessage, Any]]] = {}
         self._clock_zero = time.monotonic() - self.usage.seconds
 
     @classmethod
@@ -147,6 +149,18 @@ class Run:
                 ending=ending,
                 waits=ending is not None and any(call.waits for call in self.calls.values()),
             )
+
+
+def for_each(
+    function: Callable[[BaseMessage], T], messages: Sequence[BaseMessage], key: Hashable
+) -> list[T]:
+    """Map over a prompt. A run never changes a message, so it remembers the results by `key`."""
+    if (run := _current.get()) is None:
+        return [function(message) for message in messages]
+    known = run._derived.get(key, {})
+    pairs = [known.get(id(message)) or (message, function(message)) for message in messages]
+    run._derived[key] = dict(zip(map(id, messages), pairs, strict=True))
+    return [value for _, value in pairs]
 
 
 def current_run() -> Run | None:

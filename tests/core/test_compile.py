@@ -3,12 +3,13 @@ import operator
 from typing import Annotated, TypedDict
 
 import pytest
-from langchain_core.messages import HumanMessage
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 
-from loopcap import tool
+from loopcap import Agent, load_model, tool
 from loopcap.errors import UsageError
 from loopcap.testing import call
 from loopcap.testing.scripted import check_history
@@ -63,6 +64,26 @@ def test_a_new_message_closes_calls_that_an_interrupt_left_open(shop):
 def test_loops_and_mistakes_are_caught_too(shop):
     final = shop.agent(call("nope"), *refunds("1") * 4).compile().invoke(GO)
     assert (final["ending"]["reason"], shop.refunds) == ("loop", [("1", 10)])
+
+
+@pytest.mark.parametrize("how", ["run", "compiled"])
+def test_a_server_that_reuses_its_reply_id_overwrites_nothing(shop, how):
+    asked = [[{"id": "1", "name": "refund", "args": {"order_id": n}}] for n in "12"]
+    agent = shop.agent(*(AIMessage("", tool_calls=calls, id="same") for calls in asked), "Done")
+    agent.run("Go") if how == "run" else agent.compile().invoke(GO)
+    assert [m.type for m in shop.model.prompts[-1]] == ["human", "ai", "tool", "ai", "tool"]
+
+
+def test_langchain_callbacks_see_our_own_models(provider):
+    class Listener(BaseCallbackHandler):
+        replies = 0
+
+        def on_llm_end(self, *_, **__):
+            self.replies += 1
+
+    graph = Agent(model=load_model("openai:answer", f"{provider.url}/v1")).compile()
+    graph.invoke(GO, {"callbacks": [listener := Listener()]})
+    assert listener.replies == 1
 
 
 def test_as_a_subgraph(shop):

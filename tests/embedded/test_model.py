@@ -7,7 +7,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
+import httpx2
 import pytest
 
 from loopcap.errors import ModelError, PromptTooLongError, UsageError
@@ -99,7 +99,7 @@ def test_one_engine_for_each_file(engine, tiny_weights):
 def test_the_port_needs_the_key(engine):
     assert engine.server._address.startswith("127.0.0.1:")
     url = f"http://{engine.server._address}/completion"
-    assert httpx.post(url, json={"prompt": "Hi"}, trust_env=False).status_code == 401
+    assert httpx2.post(url, json={"prompt": "Hi"}, trust_env=False).status_code == 401
 
 
 def test_a_file_that_is_no_model(tmp_path):
@@ -149,10 +149,10 @@ for chunk in EmbeddedModel({TINY!r}).stream("Sing.", **{ENDLESS!r}):
     command = [sys.executable, "-c", script]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=offline) as process:
         url = f"http://{process.stdout.readline().strip()}/health"
-        assert httpx.get(url, trust_env=False).status_code == 200
+        assert httpx2.get(url, trust_env=False).status_code == 200
         process.send_signal(ending)
         assert process.wait(20) == -ending
-    with pytest.raises(httpx.TransportError):
+    with pytest.raises(httpx2.TransportError):
         for _ in range(100):
-            httpx.get(url, trust_env=False)
+            httpx2.get(url, trust_env=False)
             time.sleep(0.1)

@@ -5,7 +5,7 @@ import json
 import re
 import signal
 
-import httpx
+import httpx2
 import pytest
 
 from benchmarks.chaos import run_chaos
@@ -27,7 +27,7 @@ async def add_server(cluster, *arguments):
     server = cluster.spawn("serve", "--port", "0", *arguments)
     url = await until(lambda: re.search(r"Serving .* at (\S+)", server.log.read_text()))
     headers = {"Authorization": f"Bearer {TOKEN}"}
-    return server, httpx.AsyncClient(base_url=f"{url[1]}/v1", headers=headers, timeout=30)
+    return server, httpx2.AsyncClient(base_url=f"{url[1]}/v1", headers=headers, timeout=30)
 
 
 async def events(http, run_id):

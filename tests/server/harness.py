@@ -10,7 +10,7 @@ import time
 from contextlib import contextmanager
 from functools import cache
 
-import httpx
+import httpx2
 import pytest
 
 from loopcap.server import process
@@ -24,7 +24,7 @@ TOKEN = "a-token-for-these-tests"
 tokens = cache(Tokens)
 
 
-class Client(httpx.Client):
+class Client(httpx2.Client):
     def __init__(self, url, token=TOKEN):
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         super().__init__(base_url=url, headers=headers, timeout=60, trust_env=False, verify=False)

@@ -87,6 +87,8 @@ class Loop:
             calls = admit(run, {**self.tools, **_PAGER}, asked, stopping=limit is not None)
             run.progress.stop = limit
             turn.messages.append(replies.with_calls(reply, calls, ids))
+            if run.journal is None and any(old.id == reply.id for old in messages):
+                turn.messages[-1].id = None  # A server reused it, and LangGraph would overwrite.
             await run.commit(turn.messages[-1:], calls)
             return limit is None
         if GIVE_UP in text and (limit or text.strip("*`. ") == GIVE_UP):

@@ -9,6 +9,7 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.graph.message import add_messages
 
 from loopcap.blocking import blocking
+from loopcap.run import current_run
 
 _WHOLE = (AIMessage, HumanMessage, ToolMessage)
 
@@ -30,7 +31,8 @@ class Node(Runnable[Any, Any]):
 def append_messages(old: Sequence[BaseMessage], new: Any) -> list[BaseMessage]:
     """LangGraph's `add_messages`, which converts the whole history, only when there is need to."""
     if isinstance(new, list) and all(type(message) in _WHOLE for message in new):
-        ids = {message.id for message in new} - {None}
+        # Inside a run, only our own nodes write, and they never replace a message.
+        ids = set() if current_run() else {message.id for message in new} - {None}
         if not ids or ids.isdisjoint(message.id for message in old):
             for message in new:
                 message.id = message.id or os.urandom(16).hex()

@@ -183,7 +183,7 @@ class Caller:
                 if prompt.streams and run.wants_deltas:
                     reply = await streamed(run, model, messages, options)
                 else:
-                    reply = await model.ainvoke(messages, **options)
+                    reply = await model.answer(messages, **options)
             else:
                 if allowance < (getattr(model, "max_tokens", None) or 0):
                     model = model.model_copy(update={"max_tokens": allowance})

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack
 from typing import Any
 
-import httpx
+import httpx2
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.messages.ai import UsageMetadata
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
@@ -16,6 +16,7 @@ from loopcap.blocking import blocking
 from loopcap.models import http
 from loopcap.models.native import NativeModel
 from loopcap.models.replies import parse_arguments
+from loopcap.run import for_each
 
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
 # What to do without when a server's refusal names it.
@@ -89,7 +90,7 @@ class ChatCompletions(NativeModel):
 
     async def _post(
         self, stack: AsyncExitStack, messages: Sequence[BaseMessage], options: dict[str, Any]
-    ) -> httpx.Response:
+    ) -> httpx2.Response:
         url = f"{self.base_url}/chat/completions"
         while True:
             body = self._body(messages, options)
@@ -107,7 +108,8 @@ class ChatCompletions(NativeModel):
             limit = body.pop("max_tokens")
             body["max_completion_tokens"] = min(limit, body.get("max_completion_tokens", limit))
         body = {name: value for name, value in body.items() if name not in self.refused}
-        return {"model": self.model, "messages": [self._wire(m) for m in messages], **body}
+        wired = for_each(self._wire, messages, key=("wire", *self.refused))
+        return {"model": self.model, "messages": wired, **body}
 
     def _adapt(self, complaint: str, body: dict[str, Any]) -> bool:
         """Learn from a refused parameter. Each change is made once, so this ends."""
@@ -181,7 +183,7 @@ def _usage(usage: dict[str, Any] | None) -> UsageMetadata | None:
     )
 
 
-async def _event_data(response: httpx.Response) -> AsyncIterator[bytes]:
+async def _event_data(response: httpx2.Response) -> AsyncIterator[bytes]:
     # Not `aiter_lines`, which also splits at U+2028 inside JSON strings.
     rest = b""
     async for piece in response.aiter_bytes():

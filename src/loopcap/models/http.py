@@ -7,14 +7,14 @@ from contextlib import asynccontextmanager
 from functools import cache
 from typing import Any
 
-import httpx
+import httpx2
 from pydantic import SecretStr
 from pydantic_core import from_json, to_json
 
 from loopcap.errors import ModelError
 from loopcap.text import brief, redact
 
-_clients: dict[tuple[asyncio.AbstractEventLoop, bool], httpx.AsyncClient] = {}
+_clients: dict[tuple[asyncio.AbstractEventLoop, bool], httpx2.AsyncClient] = {}
 
 
 class ProviderError(ModelError):
@@ -45,7 +45,7 @@ def parse(text: bytes | str) -> dict[str, Any]:
 
 
 @asynccontextmanager
-async def post(url: str, body: object, key: SecretStr | None) -> AsyncIterator[httpx.Response]:
+async def post(url: str, body: object, key: SecretStr | None) -> AsyncIterator[httpx2.Response]:
     headers = {"Content-Type": "application/json"}
     if key:
         headers["Authorization"] = f"Bearer {key.get_secret_value()}"
@@ -62,18 +62,18 @@ async def post(url: str, body: object, key: SecretStr | None) -> AsyncIterator[h
         yield response
 
 
-def _client(*, secure: bool) -> httpx.AsyncClient:
+def _client(*, secure: bool) -> httpx2.AsyncClient:
     """One pool for each event loop, since connections cannot move between loops."""
     key = (asyncio.get_running_loop(), secure)
     if key not in _clients:
         for closed in [other for other in list(_clients) if other[0].is_closed()]:
             _clients.pop(closed, None)
-        _clients[key] = httpx.AsyncClient(
+        _clients[key] = httpx2.AsyncClient(
             verify=_certificates() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-            timeout=httpx.Timeout(600, connect=10),
-            limits=httpx.Limits(max_connections=None),
+            timeout=httpx2.Timeout(600, connect=10),
+            limits=httpx2.Limits(max_connections=None),
         )
     return _clients[key]
 
 
-_certificates = cache(httpx.create_ssl_context)
+_certificates = cache(httpx2.create_ssl_context)

@@ -1,11 +1,12 @@
 """What the loop may ask of loopcap's own chat models, beyond LangChain's interface."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
+from langchain_core.globals import get_llm_cache
 from langchain_core.language_models import BaseChatModel, LanguageModelInput
-from langchain_core.messages import AIMessage
-from langchain_core.runnables import Runnable
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.runnables import Runnable, ensure_config
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 
@@ -19,6 +20,14 @@ class NativeModel(BaseChatModel):
 
     async def warm_up(self) -> None:
         """Do any slow loading now, while the run's clock is stopped."""
+
+    async def answer(self, messages: list[BaseMessage], **options: Any) -> AIMessage:
+        """`ainvoke`, without LangChain's passes over the history when nothing is listening."""
+        listeners = ensure_config().get("callbacks")
+        extras = (self.callbacks, self.rate_limiter, self.cache, get_llm_cache(), self.verbose)
+        if getattr(listeners, "handlers", True) or any(extras):
+            return await self.ainvoke(messages, **options)
+        return cast(AIMessage, (await self._agenerate(messages, **options)).generations[0].message)
 
     def bind_tools(
         self,

@@ -14,6 +14,7 @@ from langchain_core.messages import BaseMessage, ToolMessage
 
 from loopcap.errors import PromptTooLongError
 from loopcap.notes import READ_RESULT, note, request_index
+from loopcap.run import for_each
 
 CHARS_PER_TOKEN = 3.5
 EXCERPT_CHARS = 8_000
@@ -54,7 +55,7 @@ def fit(messages: Sequence[BaseMessage], room: int) -> Fitted:
     System messages, the user's request and the latest turn always stay.
     """
     fitted = Fitted(list(messages), 0)
-    sizes = [size(message) for message in messages]
+    sizes = for_each(size, messages, key="size")
     request = request_index(messages)
     latest = next((i for i in range(len(messages) - 1, request, -1) if messages[i].type == "ai"), 0)
     latest = latest or request

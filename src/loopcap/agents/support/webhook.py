@@ -129,7 +129,7 @@ def _take_next(db: Database, after: str, ahead_of_time: bool) -> sa.Row[Any] | N
 
 def _post(url: str, key: bytes, event_id: str, body: str) -> str:
     """Send one event, and return what went wrong, or ""."""
-    import httpx
+    import httpx2
 
     now = str(int(time.time()))
     digest = hmac.digest(key, f"{event_id}.{now}.{body}".encode(), "sha256")
@@ -140,9 +140,9 @@ def _post(url: str, key: bytes, event_id: str, body: str) -> str:
         "webhook-signature": f"v1,{base64.b64encode(digest).decode()}",
     }
     try:
-        with httpx.stream(
+        with httpx2.stream(
             "POST", url, content=body, headers=headers, timeout=TIMEOUT_SECONDS
         ) as reply:
             return "" if reply.is_success else f"HTTP {reply.status_code}"
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         return brief(f"{type(error).__name__}: {error}", 200)
