@@ -22,7 +22,7 @@ weight weigh mass heavy
 speed fast velocity travels
 population people inhabitants residents
 price cost costs fee charge
-revenue sales turnover
+revenue sales turnover sell
 profit income earnings
 expense expenditure spending spend cost
 employees employ staff workers headcount

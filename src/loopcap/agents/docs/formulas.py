@@ -4,7 +4,7 @@ A small model chooses the wrong formula more often than not, so code chooses whe
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from loopcap.agents.docs.arithmetic import calc
@@ -13,6 +13,7 @@ from loopcap.agents.docs.figures import SPELLED, YEAR
 from loopcap.agents.docs.picking import Fact
 from loopcap.agents.docs.wording import (
     BETWEEN,
+    COUNTED,
     DIFFERENCES,
     EXTREME,
     INTERVALS,
@@ -21,6 +22,7 @@ from loopcap.agents.docs.wording import (
     MOVE,
     OPERATIONS,
     PERCENT,
+    PRICED,
     QUOTIENTS,
     RELATIVE,
     latest_first,
@@ -41,15 +43,17 @@ class Formula(NamedTuple):
     queries: list[str]
     template: str
     unit: str = ""
+    labels: Sequence[str] = ()  # for `max` and `min`: what each number is of, if not a period
 
     @property
     def calculates(self) -> bool:
         return self.template not in ("max", "min", "each")
 
     def answer(self, values: list[str]) -> str:
-        """The answer if there is no arithmetic: the figures, or the period with the extreme."""
+        """The answer if there is no arithmetic: the figures, or what has the extreme one."""
         if choose := {"max": max, "min": min}.get(self.template):
-            return periods_in(self.queries[values.index(choose(values, key=calc))])[-1]
+            place = values.index(choose(values, key=calc))
+            return self.labels[place] if self.labels else periods_in(self.queries[place])[-1]
         if len(values) == 1:
             return values[0] + self.unit
         return "; ".join(
@@ -128,6 +132,18 @@ def _extremes(text: str, find: Find) -> Iterator[Formula]:
             yield Formula([f"{subject} {period}" for period in periods], "min" if low else "max")
 
 
+def rate_formula(question: str, find: Find) -> Formula | None:
+    """A count in the question times a rate in the text: "4 days", and "$45 per day"."""
+    if not (count := COUNTED.search(question)) or OPERATIONS.search(question):
+        return None
+    query = subject_of(PRICED.sub("", question.replace(count[0], count["unit"])))
+    for fact in find(query)[:1]:
+        rate = re.match(r"(?: \w+)? (?:per|an?|each) (\w+)", fact.passage.text[fact.figure.end :])
+        if rate and not fact.cell and terms(rate[1]) == terms(count["unit"]):
+            return Formula([query], f"{count['number']} * {{0}}")
+    return None
+
+
 def _quotients(text: str, find: Find) -> Iterator[Formula]:
     if (mark := OPERATIONS.search(text)) and mark["move"]:
         return
@@ -154,7 +170,7 @@ def _operations(text: str, find: Find) -> Iterator[Formula]:
             yield Formula([f"{subject_of(text)} {period}" for period in periods], "each")
         elif re.search(r"(?i)\btotal\b", text):
             yield from (
-                Formula(items, _added(items)) for items in _lists(text.replace("total", "", 1))
+                Formula(items, added(items)) for items in _lists(text.replace("total", "", 1))
             )
         return
     rest = f"{text[: mark.start()]} {text[mark.end() :]}"
@@ -194,11 +210,11 @@ def _totals(text: str, operation: str, find: Find) -> Iterator[Formula]:
         readings.append([f"{subject} {period}" for period in chosen])
     for items in readings:
         if len(items) > 1:
-            total = _added(items)
+            total = added(items)
             yield Formula(items, total if operation == "sum" else f"({total}) / {len(items)}")
 
 
-def _added(items: list[str]) -> str:
+def added(items: list[str]) -> str:
     return " + ".join(f"{{{i}}}" for i in range(len(items)))
 
 
@@ -226,6 +242,8 @@ def _pairs(parts: dict[str, str]) -> Iterator[list[str]]:
 
 
 def _years_of(subject: str, find: Find) -> list[str]:
-    """The years, latest first, of the table row that is about a subject."""
+    """The years, latest first, of the table row or the sentence that is about a subject."""
     facts = find(subject)
+    if facts and not facts[0].cell:
+        return sorted(set(filter(YEAR.fullmatch, terms(facts[0].passage.text))), reverse=True)
     return sorted({f.year for f in facts if f.year and f.passage == facts[0].passage}, reverse=True)

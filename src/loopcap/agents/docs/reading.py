@@ -9,6 +9,7 @@ from loopcap.agents.docs.answers import NO_ANSWER
 from loopcap.agents.docs.excerpts import scored_sentences
 from loopcap.agents.docs.figures import YEAR, cell_figure, figures
 from loopcap.agents.docs.passages import Passage
+from loopcap.agents.docs.routing import can_quote
 from loopcap.agents.docs.words import terms
 from loopcap.models.caller import Caller, Prompt
 from loopcap.run import Run
@@ -73,6 +74,8 @@ def excerpt(question: str, passages: Sequence[Passage]) -> list[Passage]:
 
 async def quote(caller: Caller, run: Run, question: str, pieces: Sequence[Passage]) -> str:
     """Have the model copy the answer from the pieces. It can write nothing else."""
+    if not (pieces := [piece for piece in pieces if can_quote(question, piece)]):
+        return NO_ANSWER
     reply = await caller.ask(
         run, _prompt(_QUOTE, _QUOTES, question, _shown(pieces), spans(question, pieces))
     )
@@ -95,7 +98,7 @@ def spans(question: str, pieces: Sequence[Passage]) -> str:
         for i in reversed(range(len(tokens))):
             word, name = tokens[i], f"{number}x{i}"
             gap = text[word.end() : tokens[i + 1].start()] if i + 1 < len(tokens) else ";"
-            joins = not re.search(r"[;|\[\]\u2014]", gap)
+            joins = not re.search(r"[;|(]" if " | " in text else r"[;|\[\]\u2014]", gap)
             rules.append(
                 f"a{name} ::= {grammar_literal(word[0])}"
                 + (f" ({grammar_literal(gap)} a{number}x{i + 1})?" if joins else "")

@@ -4,8 +4,10 @@ import re
 from collections.abc import Sequence
 
 from loopcap.agents.docs.asking import read_query
+from loopcap.agents.docs.excerpts import is_about
 from loopcap.agents.docs.figures import figures
-from loopcap.agents.docs.formulas import Find, Formula, matches, read_formula
+from loopcap.agents.docs.formulas import Find, Formula, matches, rate_formula, read_formula
+from loopcap.agents.docs.margins import margin_formula
 from loopcap.agents.docs.passages import Passage
 from loopcap.agents.docs.wording import DIFFERENCES, LAST_YEARS, OPERATIONS, QUOTIENTS
 from loopcap.agents.docs.words import terms
@@ -24,6 +26,7 @@ _GOES_ON = re.compile(
     r"(?i)\b(?:then|(?<!many )times|plus|multipl(?:y|ied)|twice|doubled?|half of"
     r"|and (?:what|how))\b"
 )
+_SPANS = re.compile(r"(?i)\w+ months|\ball (?:the )?\w+ \w+s\b|\d{4}[/-]\d+")
 _COMBINES = re.compile(
     r"(?i)\b(?:add|subtract|multiply|divide|plus|minus|times|ratio|product of|total of"
     r"|how (?:much|many) (?:more|less|fewer|\w+er) .*than)\b"
@@ -41,7 +44,10 @@ def formula_for(question: str, find: Find) -> Formula | None:
     bare = re.sub(r"(?i)^(?:what(?: is|'s)|how much is|calculate|compute) |[?=. ]+$", "", question)
     if re.fullmatch(r"[^\w{}]*\d(?:\d|[^\w{}])*", bare) and re.search(r".[-+*/^]", bare):
         return Formula([], bare)
-    if not (formula := read_formula(question, find) or _one_cell(question, find)):
+    if len(_amounts(question)) == 1 and (formula := rate_formula(question, find)):
+        return formula
+    formula = margin_formula(question, find) or read_formula(question, find)
+    if not (formula := formula or _one_cell(question, find)):
         return None
     facts = [find(query)[0] for query in formula.queries]
     if _brings_numbers(question, [fact.passage for fact in facts]):
@@ -84,6 +90,17 @@ def asks_for_arithmetic(question: str, pieces: Sequence[Passage]) -> bool:
     return in_tables and bool(marked or any(matches([*QUOTIENTS, *DIFFERENCES], text)))
 
 
+def can_quote(question: str, piece: Passage) -> bool:
+    """Whether a piece may hold the answer. Shown one on another subject, a model quotes it."""
+    asking, held = read_query(question), set(terms(piece.text))
+    wanted = asking.words | asking.names - {*asking.years}
+    if " | " in piece.text:
+        return is_about(question, [piece]) and bool(wanted & held or not wanted)
+    # Prose may say it in other words, unless it was found for its year alone.
+    is_near = any(asking.closeness(word, held) for word in wanted)
+    return is_near or not wanted or held.isdisjoint(asking.years)
+
+
 def combines_numbers(task: str) -> bool:
     """Whether a task asks for arithmetic on what its steps find."""
     return bool(OPERATIONS.search(task) or _COMBINES.search(task))
@@ -103,7 +120,7 @@ def _amounts(text: str) -> set[str]:
 
 def _brings_numbers(question: str, pieces: Sequence[Passage]) -> bool:
     """Whether the question has amounts of its own, as in "What do 3 tickets cost?"."""
-    own = _amounts(re.sub(r"(?i)\w+ months|\d{4}[/-]\d+", "", LAST_YEARS.sub("", question)))
+    own = _amounts(_SPANS.sub("", LAST_YEARS.sub("", question)))
     labels = " ".join(
         f"{p.row} {p.group} {[cell.column for cell in p.cells]}" if p.cells else p.text
         for p in pieces

@@ -55,6 +55,8 @@ INTERVALS = [
     rf"how many years (?:older|younger|newer|earlier|later) {_IS} {_A} than {_B}",
     rf"how many years apart {_IS} {_A} and {_B}",
 ]
+COUNTED = re.compile(r"(?<![\w$.,-])(?P<number>\d{1,3}(?:\.\d+)?) (?P<unit>[a-z]+s)\b")
+PRICED = re.compile(r"(?i)\b(?:costs?|at most|at least|maximum|total|come to)\b")
 BETWEEN = [rf"{_BOTH}\bbetween {_A} and {_B}"]
 EXTREME = re.compile(
     r"(?i)\b(?:which|what) (?:fiscal )?year\b.*"
