@@ -19,6 +19,7 @@ DOCUMENTS = {
 | Total | 85 | 15% |
 """,
     "accounts.md": "| | 2024 | 2023 |\n|-|-|-|\n| Rent | 84 | 70 |\n| Marketing | 6 | 7 |",
+    "budget.md": "| Team | 2023 | 2024 |\n|-|-|-|\n| Research | 9 | 52 |\n| Teaching | 30 | 26 |",
     "rules.md": "Meals are paid at $45 per day. Headcount rose from 410 in 2023 to 492 in 2024.",
 }
 
@@ -43,6 +44,8 @@ def ask(question, db, *replies):
         ("What were South's total sales in Q2 2025?", 95),
         ("What is the total number of seats?", 85),
         ("What was the total rent in 2024?", 84),
+        ("What was the total budget in 2024?", 78),
+        ("Which team had the smallest budget in 2023?", "Research"),
         ("What do meals cost for 4 days?", 180),
         ("What was the percentage increase in headcount?", 20),
     ],
@@ -51,5 +54,12 @@ def test_code_reads_whole_rows_columns_and_rates(question, value, db):
     assert ask(question, db) == pytest.approx(value)
 
 
-def test_a_row_on_another_subject_is_not_quoted(db):
-    assert ask("What was the gross profit in the accounts for 2024?", db) is None
+@pytest.mark.parametrize(
+    "question",
+    [
+        "What was the gross profit in the accounts for 2024?",
+        "What was the total travel budget in 2024?",
+    ],
+)
+def test_a_row_on_another_subject_is_not_used(question, db):
+    assert ask(question, db) is None

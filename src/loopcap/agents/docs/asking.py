@@ -54,6 +54,7 @@ class Asking:
     unit: str
     scale: str
     movement: bool
+    any_row: bool = False  # It names a table and a column, and means every row.
 
     def closeness(self, term: str, held: Collection[str]) -> float:
         """1 if the term is held, less if a word like it is, else 0."""

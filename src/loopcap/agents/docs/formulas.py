@@ -32,7 +32,7 @@ from loopcap.agents.docs.wording import (
 )
 from loopcap.agents.docs.words import terms
 
-Find = Callable[[str], list[Fact]]
+Find = Callable[..., list[Fact]]  # `find_facts`, on one retriever
 
 _SURE = 0.7  # The score of a figure in prose that is safe to calculate with.
 

@@ -26,7 +26,8 @@ def margin_formula(question: str, find: Find) -> Formula | None:
         return None
     bare = question[ranks.end("kind") :].replace(ranks["how"], "") if ranks else question
     subject = subject_of(_ALL.sub(" ", _TOTAL.sub(" ", OPERATIONS.sub(" ", bare))))
-    facts = [fact for fact in find(" ".join([subject, *periods]).strip()) if fact.cell]
+    found = find(" ".join([subject, *periods]).strip(), any_row=bool(terms(subject)))
+    facts = [fact for fact in found if fact.cell]
     if ranks:  # "Which region" names the heading above the rows' labels.
         facts = [f for f in facts if set(terms(ranks["kind"])) & set(terms(f.passage.group))]
     line = _line(facts, set(terms(question))) if facts else {}

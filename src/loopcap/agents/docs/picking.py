@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from loopcap.agents.docs.asking import MOVEMENT, Asking, kindred, read_query
@@ -48,9 +49,9 @@ class Fact(NamedTuple):
         return next((years[-1] for text in places if (years := _years(text))), "")
 
 
-def find_facts(retriever: Retriever, query: str) -> list[Fact]:
+def find_facts(retriever: Retriever, query: str, *, any_row: bool = False) -> list[Fact]:
     """The figures that could answer a query, best first; none if no source is about it."""
-    asking = read_query(query)
+    asking = replace(read_query(query), any_row=any_row)
     passages = retriever._candidates(asking.weights, _PASSAGES)
     if like := [other for term in asking.words for other in sorted(kindred(term))]:
         passages += retriever._candidates([*asking.weights, *like], _PASSAGES // 3)
@@ -58,7 +59,7 @@ def find_facts(retriever: Retriever, query: str) -> list[Fact]:
     return [fact._replace(figure=_in_scale(fact.figure, asking.scale)) for fact in facts]
 
 
-def finder(retriever: Retriever) -> Callable[[str], list[Fact]]:
+def finder(retriever: Retriever) -> Callable[..., list[Fact]]:
     """`find_facts` for one question, whose readings ask for the same things again."""
     return functools.cache(functools.partial(find_facts, retriever))
 
@@ -123,7 +124,7 @@ def _in_row(asking: Asking, passage: Passage, nearby: set[str]) -> Iterator[Fact
             for term in asking.weights
         }
         named = any(found[term] > 0.6 for term in asking.words | asking.names - {*asking.years})
-        if _is_about(asking, found) and (named or passage.row == "Total"):
+        if _is_about(asking, found) and (named or asking.any_row or passage.row == "Total"):
             # A cell whose headings hold every word is surer than any sentence.
             whole = all(found[term] >= 0.8 for term in asking.words | asking.names)
             fact = Fact(figure, passage, _share(asking, found) + (0.2 if whole else 0.1), cell)

@@ -95,6 +95,8 @@ def can_quote(question: str, piece: Passage) -> bool:
     asking, held = read_query(question), set(terms(piece.text))
     wanted = asking.words | asking.names - {*asking.years}
     if " | " in piece.text:
+        if any(matches(QUOTIENTS, question)) and not re.search(r"(?i)%|percent|ratio", piece.text):
+            return False
         return is_about(question, [piece]) and bool(wanted & held or not wanted)
     # Prose may say it in other words, unless it was found for its year alone.
     is_near = any(asking.closeness(word, held) for word in wanted)
