@@ -1,4 +1,5 @@
 import os
+import signal
 import threading
 from pathlib import Path
 
@@ -9,6 +10,9 @@ from tests.acceptance.fake_provider import FakeProvider
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+# A shell's background job ignores Ctrl-C, and the processes under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 FOREIGN = ("GITHUB_", "LANGSMITH_", "LANGCHAIN_", "TEMPORAL_", "PG", "OLLAMA_", "OTEL_")
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"

@@ -139,9 +139,7 @@ def test_a_child_that_loses_its_cores_is_replaced_once(monkeypatch, tiny_weights
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_ends_the_process_and_its_child_offline(tiny_weights, ending):
     script = f"""
-import signal
 from loopcap.models.embedded import EmbeddedModel, engine
-signal.signal(signal.SIGINT, signal.default_int_handler)
 for chunk in EmbeddedModel({TINY!r}).stream("Sing.", **{ENDLESS!r}):
     print(engine.open_engine({TINY!r}).server._address, flush=True)
 """
