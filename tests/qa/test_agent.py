@@ -154,6 +154,13 @@ def test_a_small_model_is_asked_once_and_follows_the_thread(db):
     assert calls_of(agent.run("Why did they fail?", thread_id=first.thread_id)) == calls_of(first)
 
 
+def test_a_small_model_that_looks_nothing_up_is_not_shown(db):
+    agent = qa_agent(sample=True, model=SmallModel("All is well, so ship."), db=db)
+    answer = agent.run("Can we release?").answer
+    assert "ship" not in answer
+    assert "checkout_pay is broken" in answer
+
+
 @pytest.mark.parametrize(
     ("question", "first_arguments"),
     [
@@ -162,6 +169,9 @@ def test_a_small_model_is_asked_once_and_follows_the_thread(db):
         ("Does checkout_pay get the total wrong?", ["checkout_pay"]),
         ("Which tests are flaky?", ["flaky"]),
         ("Is the build ok?", ["all"]),
+        ("what is red right now", ["failing"]),
+        ("Did something regress?", ["broken"]),
+        ("Show me the flakiest", ["flaky"]),
         ("Hello there", []),
     ],
 )

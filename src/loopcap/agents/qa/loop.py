@@ -20,6 +20,7 @@ from loopcap.run import Run
 from loopcap.store.records import Call
 
 _REPLACED = "The model's answer did not fit the facts, so code wrote this one."
+_OVERVIEW = "I answer from your test results. {} Name a test to hear more."
 
 
 @dataclass
@@ -56,14 +57,19 @@ class QaLoop(Loop):
         ending = await super().conclude(run, messages, answer)
         if answer == _conclusions(run):
             return ending
+        if self.caller.small and not run.calls:  # With nothing looked up, it can only invent.
+            return Ending(status="answered", answer=_OVERVIEW.format(_overview(facts)))
         is_wrong = await asyncio.to_thread(review.contradicts, answer, question, subjects, facts)
         if is_wrong or (self.caller.small and subjects and ending.unverified):
             run.emit(Notice(text=_REPLACED))
             said = _conclusions(run) if set(asked_about) <= set(_looked_up(run, facts)) else ""
             said = said or " ".join(map(facts.conclusion, subjects[:MAX_TESTS]))
-            said = said or facts.problems("all").partition("\n")[0]
-            return Ending(status="answered", answer=said)
+            return Ending(status="answered", answer=said or _overview(facts))
         return ending
+
+
+def _overview(facts: Facts) -> str:
+    return facts.problems("all").partition("\n")[0]
 
 
 def _last_names(messages: Messages) -> list[str]:

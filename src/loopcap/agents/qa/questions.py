@@ -16,8 +16,8 @@ _KINDS: dict[Kind, str] = {
 }
 _FOR_A_LIST = re.compile(r"\b(which|list|any(thing)?|how many)\b", re.IGNORECASE)
 _OF_THE_SUITE = re.compile(
-    r"\b(all|everything|overview|summar\w+|worst|most|first|tests|suite|build|ci|flakes|flakiest"
-    r"|failures|what('s| is) (flaky|broken|failing|wrong))\b",
+    r"\b(all|everything|overview|summar\w+|worst|most|first|tests|suite|build|ci"
+    r"|what('s| is) wrong)\b",
     re.IGNORECASE,
 )
 _OF_THE_SAME = re.compile(r"\b(it|its|that|this|they|them|why|error)\b", re.IGNORECASE)
@@ -32,8 +32,9 @@ def obvious_calls(
     wants_list = _FOR_A_LIST.search(question)
     if not (names or wants_list) and _OF_THE_SAME.search(question):
         names = list(earlier)
-    if not facts.findings or (not names and (wants_list or _OF_THE_SUITE.search(question))):
-        kinds = [kind for kind, words in _KINDS.items() if re.search(words, question.lower())]
+    kinds = [kind for kind, words in _KINDS.items() if re.search(words, question.lower())]
+    is_of_suite = wants_list or kinds or _OF_THE_SUITE.search(question)
+    if not facts.findings or (not names and is_of_suite):
         return [(LIST, {"kind": kinds[0] if len(kinds) == 1 else "all"})]
     failed = [name for name in names if any(map(facts.has_failed, _few_meant(name, facts)))]
     return [(HISTORY, {"test": name}) for name in names] + [(ERROR, {"test": n}) for n in failed]
