@@ -36,6 +36,22 @@ def test_an_order_is_found_from_the_customers_words(desk, words, order_id):
     assert resolving.find_order(desk.orders("c1"), Wanted(words)).id == order_id
 
 
+@pytest.mark.parametrize(
+    ("words", "order_id"),
+    [
+        ("where's the parcel that shipped?", "1002"),
+        ("track the package that I am waiting for", "1002"),
+        ("and the one which has already been delivered?", "1001"),
+        ("the delivered parcel", "1001"),
+        ("has that shipped?", "1003"),
+        ("where is that parcel", "1003"),
+    ],
+)
+def test_a_description_outweighs_the_order_last_discussed(desk, words, order_id):
+    wanted = Wanted(words, last_answer="Order 1003 is pending.")
+    assert desk.track("c1", wanted).startswith(f"Order {order_id}")
+
+
 def test_unclear_words_get_the_choices(desk):
     with pytest.raises(resolving.Unclear, match=r"(?s)Which order.*1003.*1002.*1001"):
         resolving.find_order(desk.orders("c1"), Wanted("my order"))

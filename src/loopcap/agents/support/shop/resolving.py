@@ -30,6 +30,12 @@ _OLDEST = re.compile(r"\b(first order|oldest|earliest)\b")
 _WHOLE = re.compile(r"\b(all|everything|whole|entire|both|order|rest)\b")
 _BUT = re.compile(r"\b(?:except|but not|not the|keep|keeping|apart from|other than|all but)\b")
 _REFERS_BACK = re.compile(r"\b(it|that|this|them|those|these|they)\b")
+_AN_ORDER = "(?:order|one|parcel|package|item|purchase)s?"
+_WHICH = rf"\b{_AN_ORDER} (?:that|which)\b"  # This "that" does not refer back.
+_STATUS = re.compile(
+    rf"\b(\w+)(?= {_AN_ORDER}\b)"
+    rf"|{_WHICH}(?:'s| (?:is|was|has|got|been|still|already|just|you|i)\b)* (\w+)"
+)
 _OBJECT = re.compile(r"\b(?:cancel|return|track|where(?:'s| is| are)) (?:my|the) (\w+(?: \w+)?)")
 _GENERAL = re.compile(
     r"ord|pack|parcel|deliver|ship|item|product|purchase|stuff|thing|good|box|last|latest|most|"
@@ -87,14 +93,15 @@ def find_order(
         raise ToolError(NO_ORDERS)
     if not found and _names_a_thing(text, wanted.order or wanted.items):
         raise Unclear(f"I can't find that in your orders. {WHICH_ORDER}\n{wording.listing(orders)}")
-    refers_back = found or _REFERS_BACK.search(text)
+    refers_back = found or _REFERS_BACK.search(re.sub(_WHICH, "", text))
     discussed = named_orders(orders, wanted.last_answer) if refers_back else []
     found = found or list(orders)
     if _NEWEST.search(text):
         return found[0]
     if _OLDEST.search(text):
         return found[-1]
-    found = [o for o in found if re.search(rf"\b{o.status} (order|one)", text)] or found
+    described = {before or after for before, after in _STATUS.findall(text)}
+    found = [order for order in found if order.status in described] or found
     found = [order for order in found if [order] == discussed] or found
     found = [order for order in found if suits(order)] or found
     if len(found) > 1:
