@@ -11,8 +11,8 @@ from pathlib import Path
 import xllamacpp
 
 import loopcap
-from loopcap.models.embedded import EmbeddedModel, weights
-from loopcap.models.embedded.cores import thread_count
+from loopcap.models.local import EmbeddedModel, weights
+from loopcap.models.local.cores import thread_count
 
 Chat = Callable[[str, int], tuple[int, int]]  # Prompt and limit, to tokens read and written.
 _PASSAGE = "The ferry left at dawn, and the harbour was quiet until it came back. " * 10

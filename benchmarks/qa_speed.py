@@ -102,7 +102,7 @@ def timed(name: str, *arguments: str) -> tuple[float, float]:
 def compare(model: str) -> None:
     from loopcap.agent import program_of
     from loopcap.agents import qa_agent
-    from loopcap.models.embedded import cores, weights
+    from loopcap.models.local import cores, weights
 
     path = weights.prepare(weights.resolve(model.partition(":")[2]))
     tools = [tool.offer for tool in program_of(qa_agent(sample=True)).loop.tools.values()]

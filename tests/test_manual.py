@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from opentelemetry import trace
 
-from loopcap.models import caller
+from loopcap.models import guard as caller
 from loopcap.testing import ScriptedModel
 
 ROOT = Path(__file__).parents[1]

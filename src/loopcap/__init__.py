@@ -8,12 +8,12 @@ if TYPE_CHECKING:
     from loopcap.agent import Agent
     from loopcap.budget import Budget
     from loopcap.errors import LoopcapError, ToolError
-    from loopcap.models.naming import load_model
+    from loopcap.mcp.tools import mcp_tools
+    from loopcap.models.providers.naming import load_model
     from loopcap.outcome import Outcome
     from loopcap.planner import Planner
-    from loopcap.tools.base import ToolContext
     from loopcap.tools.declare import tool
-    from loopcap.tools.mcp import mcp_tools
+    from loopcap.tools.tool import ToolContext
 else:
     __getattr__ = lazy.exports(
         __name__,
@@ -22,10 +22,10 @@ else:
         LoopcapError="errors",
         Outcome="outcome",
         Planner="planner",
-        ToolContext="tools.base",
+        ToolContext="tools.tool",
         ToolError="errors",
-        load_model="models.naming",
-        mcp_tools="tools.mcp",
+        load_model="models.providers.naming",
+        mcp_tools="mcp.tools",
         tool="tools.declare",
     )
 

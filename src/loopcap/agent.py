@@ -13,16 +13,16 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Checkpointer
 from pydantic import BaseModel, ValidationError
 
-from loopcap import foreground, runtime
 from loopcap.blocking import blocking
 from loopcap.budget import Budget
 from loopcap.errors import UsageError
 from loopcap.events import Event, Listener, RunEnded
 from loopcap.graphs.loop import Loop
-from loopcap.models.caller import Caller
 from loopcap.models.examples import Example
+from loopcap.models.guard import Caller
 from loopcap.outcome import Outcome
 from loopcap.program import Escalate, Program
+from loopcap.runtime import foreground, runner
 from loopcap.store.database import Database
 from loopcap.store.inbox import Decisions
 from loopcap.store.records import new_id
@@ -139,7 +139,7 @@ class Agent:
 
     def cancel(self, thread_id: str) -> Outcome:
         """Stop whatever is open on a thread, in any process. Return once it has stopped."""
-        return blocking(runtime.cancel(Database.open(self._db), thread_id))
+        return blocking(runner.cancel(Database.open(self._db), thread_id))
 
     def compile(self, checkpointer: Checkpointer = None) -> CompiledStateGraph[Any]:
         """The plain LangGraph graph. The budget holds, but there is no ledger."""
@@ -164,9 +164,9 @@ class Agent:
         thread_id = new_id("t_") if thread_id is None else thread_id
         return self._typed(await foreground.send(host, self._program, thread_id, message, context))
 
-    async def _host(self, listener: Listener | None = None) -> runtime.Host:
+    async def _host(self, listener: Listener | None = None) -> runner.Host:
         db = await asyncio.to_thread(Database.open, self._db)
-        return runtime.Host(db, lambda _: self._program, listener, wants_deltas=bool(listener))
+        return runner.Host(db, lambda _: self._program, listener, wants_deltas=bool(listener))
 
     def _typed(self, outcome: Outcome) -> Outcome:
         output_type = self._program.loop.output_type

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import inspect
 import os
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
@@ -73,6 +74,14 @@ async def without_exit(work: Awaitable[T]) -> T:
         return await work
     except SystemExit as error:
         raise RuntimeError(repr(error)) from None
+
+
+async def call_user(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a user's function, sync or async, so that it cannot block the runtime's event loop."""
+    if inspect.iscoroutinefunction(function):
+        return await without_exit(function(*args, **kwargs))
+    result = await in_daemon_thread(function, *args, **kwargs)
+    return await without_exit(result) if inspect.isawaitable(result) else result
 
 
 async def in_daemon_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:

@@ -6,11 +6,11 @@ from importlib import import_module
 from loopcap import user_code
 from loopcap.agent import Agent, program_of
 from loopcap.errors import UsageError
+from loopcap.mcp.tools import load_tools
 from loopcap.program import Program
 from loopcap.store.database import Database
 from loopcap.store.records import Spec
-from loopcap.tools.base import Tool
-from loopcap.tools.mcp import load_tools
+from loopcap.tools.tool import Tool
 
 # Each function takes the options that it gave to `specialised`, and `db`.
 READY = {

@@ -27,3 +27,22 @@ class PromptTooLongError(ModelError):
 
 class ToolError(LoopcapError):
     """Raise this in a tool to tell the model that the call failed and that nothing happened."""
+
+
+class Ask(Exception):
+    """Raise this in a tool, before it has done anything, to make the run wait for an answer.
+
+    `resume(answers={id: answer})` then gives the call its result.
+    """
+
+    def __init__(self, question: str) -> None:
+        super().__init__(question)
+        self.question = question
+
+
+class Retry(Exception):
+    """Raise or return this in `review_answer` to send the model back, with the reason."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason

@@ -13,8 +13,8 @@ from pydantic import BaseModel
 from loopcap.agent import Agent, AgentOptions, specialised
 from loopcap.budget import Budget
 from loopcap.errors import UsageError
-from loopcap.graphs.plan import plan_graph
-from loopcap.graphs.planning import Planning
+from loopcap.graphs.planner.graph import plan_graph
+from loopcap.graphs.planner.planning import Planning
 from loopcap.models.examples import Example
 from loopcap.program import Escalate, Program
 

@@ -18,15 +18,15 @@ from loopcap.errors import UsageError
 from loopcap.events import Notice
 from loopcap.graphs.loop import Loop
 from loopcap.graphs.react import react_graph
-from loopcap.models.caller import Caller
+from loopcap.models.guard import Caller
 from loopcap.outcome import Ending, Outcome, Ticket
-from loopcap.run import Run, running
+from loopcap.runtime.run import Run, running
 from loopcap.store import inbox, threads, tickets
 from loopcap.store.database import Database
 from loopcap.store.records import Spec
 from loopcap.text import brief, redact, storable, storable_json
-from loopcap.tools.base import Tool
 from loopcap.tools.declare import by_name
+from loopcap.tools.tool import Tool
 
 Escalate = Callable[[Outcome], Any]
 ESCALATE_SECONDS = 30

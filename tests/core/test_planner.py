@@ -8,7 +8,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from loopcap import Planner, ToolError, tool
 from loopcap.errors import UsageError
-from loopcap.graphs.steps import parse_plan
+from loopcap.graphs.planner.steps import parse_plan
 from loopcap.testing import call
 
 OK = '{"ok": true}'

@@ -7,8 +7,8 @@ from pydantic import BaseModel
 from loopcap import Agent, Budget, load_model, tool
 from loopcap.errors import UsageError
 from loopcap.models.faults import classify
-from loopcap.models.http import ProviderError
-from loopcap.models.naming import default_name
+from loopcap.models.providers.http import ProviderError
+from loopcap.models.providers.naming import default_name
 from tests.core.canned import Canned, calls, ok, refuses, says
 
 GROQ = "groq:openai/gpt-oss-120b"

@@ -8,6 +8,7 @@ from loopcap.agents import Retriever, docs_agent
 from loopcap.agents.docs.agent import plan_agent
 from loopcap.errors import UsageError
 from loopcap.testing import ScriptedModel, call
+from tests.profiles import WEAK
 
 BRACES = (
     "calc{ lookup{year GPT-3 was released} "
@@ -18,7 +19,8 @@ BOTH = pytest.mark.parametrize("make", [docs_agent, plan_agent])
 
 
 class Small(ScriptedModel):
-    small = True
+    def describe(self):
+        return WEAK
 
 
 def places(outcome):

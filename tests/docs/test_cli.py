@@ -5,6 +5,7 @@ import pytest
 
 from loopcap.cli import main
 from loopcap.testing import ScriptedModel
+from tests.profiles import WEAK
 
 
 @pytest.fixture
@@ -21,7 +22,7 @@ def loopcap(monkeypatch, capfd, tmp_path):
 
 
 def use(monkeypatch, model):
-    monkeypatch.setattr("loopcap.models.caller.load_model", lambda *args, **kwargs: model)
+    monkeypatch.setattr("loopcap.models.guard.load_model", lambda *args, **kwargs: model)
 
 
 def test_docs_takes_several_paths_and_names_what_it_skips(loopcap, tmp_path):
@@ -80,7 +81,8 @@ def test_a_reviewed_plan_with_the_users_tools_resumes_from_anywhere(loopcap, tmp
 
 def test_the_sample_runs_three_tasks(loopcap, monkeypatch):
     class Small(ScriptedModel):
-        small = True
+        def describe(self):
+            return WEAK
 
     steps = [{"tool": "lookup", "args": {"query": f"{name} layers"}} for name in ("GPT-3", "BERT")]
     use(monkeypatch, Small(json.dumps({"plan": steps}), "A + B"))  # It forgets the last step.

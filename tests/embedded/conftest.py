@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from loopcap.models.embedded import EmbeddedModel, weights
-from loopcap.models.embedded.engine import open_engine
+from loopcap.models.local import EmbeddedModel, weights
+from loopcap.models.local.engine import open_engine
 
 TINY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 
 from loopcap import notes
-from loopcap.models.embedded import choosing, grounding, prompts, relevance
-from loopcap.models.embedded.choosing import Choice, Chooser
-from loopcap.models.embedded.engine import Completion
-from loopcap.models.embedded.request import Call, Request
 from loopcap.models.examples import Example
+from loopcap.models.local import choosing, grounding, prompts, relevance
+from loopcap.models.local.choosing import Choice, Chooser
+from loopcap.models.local.engine import Completion
+from loopcap.models.local.request import Call, Request
 from tests.embedded.conftest import GET_ORDER, REFUND, WEATHER, function
 
 EMAIL = function("send_email", "Send an email.", to={"type": "string"})

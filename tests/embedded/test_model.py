@@ -11,8 +11,8 @@ import httpx2
 import pytest
 
 from loopcap.errors import ModelError, PromptTooLongError, UsageError
-from loopcap.models.embedded import EmbeddedModel, cores
-from loopcap.models.embedded.engine import Engine, open_engine
+from loopcap.models.local import EmbeddedModel, cores
+from loopcap.models.local.engine import Engine, open_engine
 from tests.embedded.conftest import TINY
 
 ENDLESS = {"grammar": 'root ::= "la " root', "max_tokens": 7000}
@@ -139,7 +139,7 @@ def test_a_child_that_loses_its_cores_is_replaced_once(monkeypatch, tiny_weights
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_ends_the_process_and_its_child_offline(tiny_weights, ending):
     script = f"""
-from loopcap.models.embedded import EmbeddedModel, engine
+from loopcap.models.local import EmbeddedModel, engine
 for chunk in EmbeddedModel({TINY!r}).stream("Sing.", **{ENDLESS!r}):
     print(engine.open_engine({TINY!r}).server._address, flush=True)
 """

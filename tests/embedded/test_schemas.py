@@ -9,8 +9,8 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from pydantic import BaseModel, Field
 
 from loopcap.errors import UsageError
-from loopcap.models.embedded import EmbeddedModel, grammars
-from loopcap.models.embedded.engine import open_engine
+from loopcap.models.local import EmbeddedModel, grammars
+from loopcap.models.local.engine import open_engine
 from tests.embedded.conftest import GET_ORDER, REFUND, function
 
 

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from loopcap.models.embedded import EmbeddedModel, engine, states
+from loopcap.models.local import EmbeddedModel, engine, states
 from tests.embedded.conftest import REFUND, WEATHER
 
 FIXED = "You answer questions about the ferry timetable, and nothing else. " * 4

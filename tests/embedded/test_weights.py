@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from loopcap.errors import ModelError, UsageError
-from loopcap.models.embedded import EmbeddedModel, convert, hub, weights
 from loopcap.models.embeddings import embed
+from loopcap.models.local import EmbeddedModel, convert, hub, weights
 from tests.embedded.conftest import TINY
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loopcap.errors import UsageError
-from loopcap.tools.mcp_config import MAX_BYTES, read_servers
+from loopcap.mcp.config import MAX_BYTES, read_servers
 
 EDITED = """{
   // The shop. Its "url" is below.

@@ -9,8 +9,8 @@ import sys
 import pytest
 
 from loopcap import Agent, LoopcapError, mcp_tools
+from loopcap.mcp import connection as mcp_connection
 from loopcap.testing import ScriptedModel, call
-from loopcap.tools import mcp_connection
 from tests.mcp_tools.conftest import is_gone, until
 
 

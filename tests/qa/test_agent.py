@@ -1,5 +1,4 @@
 import json
-from typing import ClassVar
 
 import pytest
 
@@ -11,6 +10,7 @@ from loopcap.agents.qa.load import load_triage
 from loopcap.agents.qa.names import Names
 from loopcap.agents.qa.questions import ERROR, obvious_calls
 from loopcap.testing import ScriptedModel, call
+from tests.profiles import WEAK
 from tests.qa.helpers import junit, triage, write
 
 QUESTION = "Is login_redirect flaky or genuinely broken? Compare it with checkout_pay."
@@ -34,7 +34,8 @@ NAMES = Names(
 
 
 class SmallModel(ScriptedModel):
-    small: ClassVar[bool] = True
+    def describe(self):
+        return WEAK
 
 
 def calls_of(outcome):

@@ -10,11 +10,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
-from loopcap import catalog, foreground
+from loopcap import catalog
 from loopcap.blocking import blocking
 from loopcap.cli.app import app
 from loopcap.errors import UsageError
-from loopcap.runtime import Host
+from loopcap.runtime import foreground
+from loopcap.runtime.runner import Host
 from loopcap.store.database import Database
 from loopcap.store.records import Spec
 from loopcap.testing import assert_replays, call, recording

@@ -5,10 +5,12 @@ from loopcap.agents.support import tickets, webhook
 from loopcap.store.database import Database
 from loopcap.store.schema import metadata
 from loopcap.testing import ScriptedModel, assert_replays, call
+from tests.profiles import WEAK
 
 
 class SmallModel(ScriptedModel):
-    small = True
+    def describe(self):
+        return WEAK
 
 
 def dump(db):
@@ -43,7 +45,7 @@ def test_a_return_a_ticket_an_operators_reply_and_a_hand_back(db, exported, monk
 
 @pytest.mark.parametrize("kind", [ScriptedModel, SmallModel])
 def test_the_qa_agent(db, exported, kind):
-    looks = [] if kind.small else [call("list_problem_tests")]
+    looks = [] if kind is not ScriptedModel else [call("list_problem_tests")]
     agent = qa_agent(sample=True, model=kind(*looks, "Some tests need a look."), db=db)
     live = agent.run("Which tests are flaky?", thread_id="t")
     assert live.evidence

@@ -7,8 +7,9 @@ from contextlib import asynccontextmanager
 import pytest
 
 from benchmarks.cluster import until
-from loopcap import Agent, runtime, tool
+from loopcap import Agent, tool
 from loopcap.agent import program_of
+from loopcap.runtime import runner
 from loopcap.store import inbox, leases
 from loopcap.store.database import Database
 from loopcap.store.records import Spec, new_id
@@ -57,7 +58,7 @@ class Site:
         return run_id
 
     def outcome(self, thread_id="t"):
-        return runtime.outcome(self.db, thread_id)
+        return runner.outcome(self.db, thread_id)
 
     async def reaches(self, status, thread_id="t"):
         await until(lambda: self.outcome(thread_id).status == status, 20)
@@ -102,7 +103,7 @@ async def test_a_waiting_run_holds_no_worker_and_temporal_learns_nothing(site, n
 
 async def test_a_message_after_the_last_look_is_not_lost(site, no_sweep, monkeypatch):
     site.script("First.", "Second.")
-    advance, late = runtime.advance, ["Again."]
+    advance, late = runner.advance, ["Again."]
 
     async def then_a_message_comes(*args):
         await advance(*args)
@@ -118,7 +119,7 @@ async def test_a_message_after_the_last_look_is_not_lost(site, no_sweep, monkeyp
 
 async def test_a_failure_is_retried_and_its_text_stays_out_of_temporal(site, no_sweep, monkeypatch):
     site.script("Hello.")
-    advance, faults = runtime.advance, [RuntimeError("a private detail")]
+    advance, faults = runner.advance, [RuntimeError("a private detail")]
 
     async def failing_once(*args):
         if faults:
@@ -202,7 +203,7 @@ async def test_two_agents_on_one_thread_each_get_their_own_worker(site):
     await site.send("Two.")
     async with site.worker(first), site.worker(second):
         assert (await site.reaches("answered")).answer == "From the second."
-    assert runtime.outcome(site.db, "t", run_id).answer == "From the first."
+    assert runner.outcome(site.db, "t", run_id).answer == "From the first."
 
 
 async def test_the_longest_thread_id_is_dispatched(site, no_sweep):
@@ -258,5 +259,5 @@ async def test_a_cancel_from_another_process_reaches_the_worker(site):
     async with site.worker():
         await site.send("Refund 17.")
         await until(lambda: site.refunds)
-        assert (await runtime.cancel(site.db, "t")).status == "cancelled"
+        assert (await runner.cancel(site.db, "t")).status == "cancelled"
         await site.workflow.result()

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from loopcap import runtime
 from loopcap.blocking import blocking
+from loopcap.runtime import runner
 from loopcap.server import dispatch
 from loopcap.store.database import Database
 from tests.server import agents
@@ -48,7 +48,7 @@ def test_events_arrive_when_another_host_does_the_run(db, clerk):
         run = api.say("hold", wait=0, agent="clerk", thread_id="t")
         assert run["status"] == "queued"
         pool.submit(
-            blocking, runtime.advance(runtime.Host(Database.open(db), lambda _: program), "t")
+            blocking, runner.advance(runner.Host(Database.open(db), lambda _: program), "t")
         )
         seen = []
         for number, event in api.events(run):

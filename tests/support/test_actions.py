@@ -2,7 +2,6 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import ClassVar
 
 import pytest
 from langchain_core.messages import AIMessage
@@ -11,6 +10,7 @@ from loopcap.agents.support import guiding, tickets
 from loopcap.agents.support.shop import ledger
 from loopcap.errors import UsageError
 from loopcap.testing import ScriptedModel, call
+from tests.profiles import WEAK
 from tests.support.shops import Chat
 
 RETURN = call("start_return", items="headphones")
@@ -18,7 +18,8 @@ BACKEND = f"{Path(__file__).parents[2] / 'examples' / 'shop_backend.py'}:backend
 
 
 class SmallModel(ScriptedModel):
-    small: ClassVar[bool] = True
+    def describe(self):
+        return WEAK
 
 
 def test_a_typed_yes_resumes_the_run_and_code_writes_the_receipt(db, database):

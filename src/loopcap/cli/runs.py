@@ -55,11 +55,11 @@ def resume(
 
 def cancel(thread: Thread, db: Db = None, as_json: AsJson = False) -> None:
     """Stop what runs or waits on a thread, and return once it has stopped."""
-    from loopcap import runtime
     from loopcap.blocking import blocking
+    from loopcap.runtime import runner
     from loopcap.store.database import Database
 
-    outcome = blocking(runtime.cancel(Database.open(db), thread))
+    outcome = blocking(runner.cancel(Database.open(db), thread))
     if as_json:
         print_json(outcome)
     elif outcome.status == "cancelled":

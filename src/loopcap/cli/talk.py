@@ -10,7 +10,7 @@ from typing import Any
 
 import typer
 
-from loopcap import catalog, foreground
+from loopcap import catalog
 from loopcap.agent import Agent
 from loopcap.blocking import blocking
 from loopcap.cli.output import print_json, say, warn
@@ -20,7 +20,8 @@ from loopcap.cli.trace import Show, Trace, summary
 from loopcap.errors import UsageError
 from loopcap.outcome import Outcome, Pending
 from loopcap.program import Program
-from loopcap.runtime import Host
+from loopcap.runtime import foreground
+from loopcap.runtime.runner import Host
 from loopcap.store.database import Database
 from loopcap.store.inbox import Decisions
 from loopcap.store.records import RunRecord, new_id

@@ -10,19 +10,19 @@ from pydantic import BaseModel
 from loopcap.budget import Budget
 from loopcap.events import Notice, Thought
 from loopcap.evidence import unverified
-from loopcap.graphs import wording
 from loopcap.graphs.typed import json_wanted, typed_output
 from loopcap.models import replies
-from loopcap.models.caller import Caller, Prompt
 from loopcap.models.examples import Example
+from loopcap.models.guard import Caller, Prompt
 from loopcap.notes import GIVE_UP, LAST_TURN, REPEATED, is_request, note, request_index
 from loopcap.outcome import Ending
-from loopcap.run import Run, StopRunError
+from loopcap.runtime import endings
+from loopcap.runtime.run import Run, StopRunError
 from loopcap.store.records import Call
 from loopcap.text import brief, storable
 from loopcap.tools.admit import admit
-from loopcap.tools.base import Tool
 from loopcap.tools.paging import read_result
+from loopcap.tools.tool import Tool
 
 STALE_TURNS = 3
 Messages = Sequence[BaseMessage]
@@ -68,7 +68,7 @@ class Loop:
                     return turn
         except StopRunError as stop:
             run.progress.stop, run.progress.detail = stop.reason, stop.detail
-        turn.ending = wording.stopped(run)
+        turn.ending = endings.stopped(run)
         return turn
 
     async def _cycle(self, run: Run, messages: Messages, turn: Turn) -> bool:
@@ -145,7 +145,7 @@ class Loop:
 
     def question(self, run: Run, waiting: Sequence[Call]) -> str:
         """What to say while calls wait for a person."""
-        return wording.waiting(waiting)
+        return endings.waiting(waiting)
 
     def confirms(self, message: str, waiting: Sequence[Call]) -> bool | None:
         """Whether a new message is a yes or a no to the calls that wait for approval."""

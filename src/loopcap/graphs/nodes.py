@@ -9,7 +9,7 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.graph.message import add_messages
 
 from loopcap.blocking import blocking
-from loopcap.run import current_run
+from loopcap.runtime.run import current_run
 
 _WHOLE = (AIMessage, HumanMessage, ToolMessage)
 

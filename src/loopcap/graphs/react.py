@@ -7,7 +7,7 @@ from langgraph.graph import END, START, StateGraph
 
 from loopcap.graphs.loop import Loop, closing
 from loopcap.graphs.nodes import Node, append_messages
-from loopcap.run import Run
+from loopcap.runtime.run import Run
 from loopcap.tools.guard import GuardedToolNode
 
 

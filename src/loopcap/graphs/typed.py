@@ -8,10 +8,10 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage
 from pydantic import BaseModel, ValidationError
 
-from loopcap.models.caller import Caller, Prompt
+from loopcap.models.guard import Caller, Prompt
 from loopcap.models.replies import json_values, text_of
 from loopcap.notes import is_request, note
-from loopcap.run import Run, StopRunError
+from loopcap.runtime.run import Run, StopRunError
 from loopcap.text import brief, call_text
 
 ATTEMPTS = 3

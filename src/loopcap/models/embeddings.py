@@ -53,7 +53,7 @@ def _load() -> tuple[Any, Any]:
     import onnxruntime
     from tokenizers import Tokenizer, Truncation
 
-    from loopcap.models.embedded.hub import fetch
+    from loopcap.models.local.hub import fetch
 
     vocabulary, weights = fetch(REPO, "tokenizer.json"), fetch(REPO, "onnx/model.onnx")
     onnxruntime.disable_telemetry_events()

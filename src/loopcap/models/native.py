@@ -1,7 +1,7 @@
 """What the loop may ask of loopcap's own chat models, beyond LangChain's interface."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, cast
+from typing import Any, cast
 
 from langchain_core.globals import get_llm_cache
 from langchain_core.language_models import BaseChatModel, LanguageModelInput
@@ -9,14 +9,16 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import Runnable, ensure_config
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
+from loopcap.models.profile import Profile
+
 
 class NativeModel(BaseChatModel):
     """A model that takes `tools`, `tool_choice`, `response_format` and `max_tokens` in
     chat-completions form, and states its window in `profile["max_input_tokens"]`."""
 
-    # A small model runs here and is free. It also takes `examples`, and ready agents decide
-    # more for it in code.
-    small: ClassVar[bool] = False
+    def describe(self) -> Profile:
+        """Return what is known of this model. It must be quick, and load nothing."""
+        return Profile(window=(self.profile or {}).get("max_input_tokens"))
 
     async def warm_up(self) -> None:
         """Do any slow loading now, while the run's clock is stopped."""

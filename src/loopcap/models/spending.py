@@ -6,7 +6,7 @@ from langchain_core.messages import AIMessage
 
 from loopcap.models import window
 from loopcap.models.prices import Prices
-from loopcap.run import Run, StopRunError
+from loopcap.runtime.run import Run, StopRunError
 
 _SHORTEST_REPLY = 16
 

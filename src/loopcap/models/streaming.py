@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from loopcap.events import TextDelta
 from loopcap.models.native import NativeModel
 from loopcap.notes import GIVE_UP
-from loopcap.run import Run
+from loopcap.runtime.run import Run
 
 
 async def streamed(

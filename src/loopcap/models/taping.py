@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 from langchain_core.messages import AIMessage
 
-from loopcap.run import Run, StopRunError
+from loopcap.runtime.run import Run, StopRunError
 
 if TYPE_CHECKING:
-    from loopcap.models.caller import Prompt
+    from loopcap.models.guard import Prompt
 
 _FIELDS = ("content", "tool_calls", "invalid_tool_calls", "additional_kwargs", "response_metadata")
 

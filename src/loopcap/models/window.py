@@ -14,7 +14,7 @@ from langchain_core.messages import BaseMessage, ToolMessage
 
 from loopcap.errors import PromptTooLongError
 from loopcap.notes import READ_RESULT, note, request_index
-from loopcap.run import for_each
+from loopcap.runtime.run import for_each
 
 CHARS_PER_TOKEN = 3.5
 EXCERPT_CHARS = 8_000

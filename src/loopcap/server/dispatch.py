@@ -7,8 +7,8 @@ from typing import Protocol
 
 from loopcap.errors import LoopcapError
 from loopcap.events import Listener
-from loopcap.run import DrainedError
-from loopcap.runtime import Host, advance
+from loopcap.runtime.run import DrainedError
+from loopcap.runtime.runner import Host, advance
 from loopcap.server.roster import Roster
 from loopcap.store import threads
 from loopcap.store.backlog import due_threads

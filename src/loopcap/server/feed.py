@@ -5,9 +5,9 @@ from collections.abc import AsyncGenerator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from loopcap import runtime
 from loopcap.errors import NotFoundError, StoreError
 from loopcap.events import Event, Listener, RunEnded, RunStarted, TextDelta
+from loopcap.runtime import runner
 from loopcap.server import queries
 from loopcap.store import threads
 from loopcap.store.database import Database
@@ -115,7 +115,7 @@ class Feed:
             record = threads.run_record(connection, reader.run_id)
         ended: list[Numbered] = []
         if record.status != "running":
-            outcome = runtime.outcome(self._db, record.thread_id, record.id)
+            outcome = runner.outcome(self._db, record.thread_id, record.id)
             if outcome.status not in ("queued", "running"):
                 ended.append((None, RunEnded(outcome=outcome)))
         # Read after the outcome, so that none that led to it is missed.

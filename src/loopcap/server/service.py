@@ -13,10 +13,10 @@ from typing import Any
 import sqlalchemy as sa
 from fastapi import HTTPException
 
-from loopcap import runtime
 from loopcap.agents.support import webhook
 from loopcap.errors import UsageError
 from loopcap.program import Program
+from loopcap.runtime import runner
 from loopcap.server import queries
 from loopcap.server.access import Tokens, Visitor
 from loopcap.server.dispatch import Dispatcher, InProcess
@@ -115,7 +115,7 @@ class Service:
 
     async def cancel(self, thread_id: str, run_id: str | None = None) -> str:
         """Return the id of the cancelled run, or else of the last, once nothing of it runs."""
-        return (await runtime.cancel(self.db, thread_id, run_id)).run_id
+        return (await runner.cancel(self.db, thread_id, run_id)).run_id
 
     @contextmanager
     def stream_slot(self, visitor: Visitor) -> Iterator[None]:

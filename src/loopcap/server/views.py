@@ -6,13 +6,13 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from loopcap import runtime
 from loopcap.agents.qa.loop import QaLoop
 from loopcap.agents.support import tickets
 from loopcap.agents.support.agent import SupportProgram
 from loopcap.agents.support.tools import ACTIONS
 from loopcap.outcome import Outcome, Status
 from loopcap.program import Program
+from loopcap.runtime import runner
 from loopcap.server import queries
 from loopcap.server.access import Visitor
 from loopcap.server.refusals import missing
@@ -165,7 +165,7 @@ def run(visitor: Visitor, record: RunRecord, outcome: Outcome) -> Run | Customer
 
 
 def current_run(db: Database, visitor: Visitor, record: RunRecord) -> Run | CustomerRun:
-    return run(visitor, record, runtime.outcome(db, record.thread_id, record.id))
+    return run(visitor, record, runner.outcome(db, record.thread_id, record.id))
 
 
 def thread(db: Database, visitor: Visitor, thread_id: str, limit: int, up_to: int | None) -> Thread:
@@ -188,7 +188,7 @@ def thread(db: Database, visitor: Visitor, thread_id: str, limit: int, up_to: in
     runs: list[Any] = []
     for record, outcome, exchange in zip(records, outcomes, exchanges, strict=True):
         if is_held and record.status == "queued":
-            now = runtime.outcome(db, thread_id, record.id)
+            now = runner.outcome(db, thread_id, record.id)
             outcome = now if now.status == "waiting" else outcome
         runs.append(run(visitor, record, outcome))
         said += _messages(record, runs[-1], exchange)

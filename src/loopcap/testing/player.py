@@ -13,16 +13,16 @@ from langchain_core.messages import AIMessage, BaseMessage
 from loopcap.agents.support.loop import SupportLoop
 from loopcap.blocking import uninterrupted
 from loopcap.errors import ToolError
-from loopcap.models.caller import Caller, Prompt
+from loopcap.models.guard import Caller, Prompt
 from loopcap.outcome import Ending
 from loopcap.program import Program
-from loopcap.run import Run, StopRunError
+from loopcap.runtime.run import Run, StopRunError
 from loopcap.store import inbox
 from loopcap.store.database import Database
 from loopcap.store.records import Call
 from loopcap.testing.recording import Ended, RecordedRun, Reply, Stop
 from loopcap.testing.scripted import ScriptedModel
-from loopcap.tools.base import Function, Tool, tool_context
+from loopcap.tools.tool import Function, Tool, tool_context
 
 _ID = re.compile(r"\b(?:c[a-z0-9]{8}|run_[a-z0-9]{12}|T-[A-Z0-9]{12})\b")
 NO_RESULT = "The recording has no result for this call."

@@ -8,13 +8,14 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from loopcap import catalog, runtime
+from loopcap import catalog
 from loopcap.agent import Agent
 from loopcap.agents.support import tickets
 from loopcap.blocking import blocking
 from loopcap.errors import UsageError
 from loopcap.outcome import Outcome
 from loopcap.program import Program
+from loopcap.runtime import runner
 from loopcap.store import inbox, threads
 from loopcap.store.database import Database
 from loopcap.store.records import Spec
@@ -120,10 +121,10 @@ class _Stage:
             inbox.ask_cancel(self.db, self.thread, run_id)
         if not (recorded.tape or recorded.calls):  # It never started.
             return True
-        host = runtime.Host(self.db, lambda run: self.programs[run.id])
+        host = runner.Host(self.db, lambda run: self.programs[run.id])
         while True:
             expected = player.next_ending
-            outcome = blocking(runtime.advance(host, self.thread, run_id))
+            outcome = blocking(runner.advance(host, self.thread, run_id))
             if expected is None or (expected.is_cut and not outcome.pending):
                 return True
             player.pass_ending()
@@ -137,7 +138,7 @@ class _Stage:
         player = program.player
         for entry in player.recorded.tape[player.position :]:
             if isinstance(entry, Ended) and entry.is_cut:
-                blocking(runtime.cancel(self.db, self.thread, run_id))
+                blocking(runner.cancel(self.db, self.thread, run_id))
                 player.position += 1
             elif isinstance(entry, Decision | Typed):
                 player.position += 1

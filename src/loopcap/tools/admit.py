@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from loopcap.events import ToolCalled
 from loopcap.notes import REPEATED
-from loopcap.run import Run
+from loopcap.runtime.run import Run
 from loopcap.store.records import Call
-from loopcap.tools.base import Tool
+from loopcap.tools.tool import Tool
 
 
 def admit(

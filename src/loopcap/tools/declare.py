@@ -13,7 +13,7 @@ from pydantic.fields import FieldInfo
 
 from loopcap.blocking import in_daemon_thread
 from loopcap.errors import UsageError
-from loopcap.tools.base import NAME, Approval, Function, Tool, hints_of, is_context
+from loopcap.tools.tool import NAME, Approval, Function, Tool, hints_of, is_context
 
 
 class LangChainTool(Tool):

@@ -15,12 +15,12 @@ from loopcap.blocking import blocking, drop_error, uninterrupted, without_exit
 from loopcap.budget import Budget
 from loopcap.errors import ToolError
 from loopcap.notes import REPEATED
-from loopcap.run import Run, running
+from loopcap.runtime.run import Run, running
 from loopcap.store.records import Call, CallState
 from loopcap.text import brief, redact, storable, storable_json
 from loopcap.tools.admit import finish
-from loopcap.tools.base import Tool, ToolContext, tool_context
 from loopcap.tools.paging import read_result
+from loopcap.tools.tool import Tool, ToolContext, tool_context
 
 T = TypeVar("T")
 Execute = Callable[[], Coroutine[Any, Any, ToolMessage | Command[Any]]]

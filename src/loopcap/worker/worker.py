@@ -13,10 +13,10 @@ from temporalio.client import Client
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import Worker as Poller
 
-from loopcap import runtime
 from loopcap.errors import LoopcapError, NotFoundError, StoreError
 from loopcap.program import Program
-from loopcap.run import DrainedError
+from loopcap.runtime import runner
+from loopcap.runtime.run import DrainedError
 from loopcap.store import backlog
 from loopcap.store.database import Database
 from loopcap.store.records import RunRecord
@@ -44,7 +44,7 @@ class Worker:
         self._adopted: set[str] = set()
         self._due_since: dict[str, float] = {}
         self._stopping = asyncio.Event()
-        self._host = runtime.Host(db, self._resolve, draining=self._stopping.is_set, waits=False)
+        self._host = runner.Host(db, self._resolve, draining=self._stopping.is_set, waits=False)
 
     def stop(self) -> None:
         """Start no more steps. Called again, it cuts off the steps in flight."""
@@ -107,12 +107,12 @@ class Worker:
     async def _advance(self, thread_id: str) -> bool:
         """Return whether nothing is left to do on the thread."""
         try:
-            await runtime.advance(self._host, thread_id)
+            await runner.advance(self._host, thread_id)
         except _OtherAgentError:
             pass  # That agent's workers will find it.
         except NotFoundError:
             _log.warning("There is no thread %s here. Does the server use this --db?", thread_id)
-        except (DrainedError, runtime.HeldError):
+        except (DrainedError, runner.HeldError):
             return False
         except Exception as error:
             is_bug = not isinstance(error, LoopcapError)

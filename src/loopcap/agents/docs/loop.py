@@ -14,10 +14,10 @@ from loopcap.agents.docs.picking import finder
 from loopcap.agents.docs.retriever import Retriever
 from loopcap.agents.docs.routing import asks_for_arithmetic, formula_for
 from loopcap.graphs.loop import Loop, Messages, calling
-from loopcap.models.caller import Prompt
+from loopcap.models.guard import Prompt
 from loopcap.notes import request_index
 from loopcap.outcome import Ending
-from loopcap.run import Run
+from loopcap.runtime.run import Run
 from loopcap.store.records import Call
 
 

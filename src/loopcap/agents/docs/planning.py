@@ -21,15 +21,15 @@ from loopcap.agents.docs.routing import combines_numbers, formula_for, is_one_qu
 from loopcap.agents.docs.tools import lookup_tool, show
 from loopcap.errors import UsageError
 from loopcap.graphs.loop import Loop, Messages
-from loopcap.graphs.planning import Planning, result_of
-from loopcap.graphs.steps import needs, tool_step
+from loopcap.graphs.planner.planning import Planning, result_of
+from loopcap.graphs.planner.steps import needs, tool_step
 from loopcap.notes import request_index
 from loopcap.outcome import Ending, Step
 from loopcap.planner import PlanProgram
 from loopcap.program import Program
-from loopcap.run import Run
+from loopcap.runtime.run import Run
 from loopcap.store.records import Call
-from loopcap.tools.base import hints_of
+from loopcap.tools.tool import hints_of
 
 
 def _lookup(query: str) -> dict[str, Any]:

@@ -11,8 +11,8 @@ from loopcap.agents.docs.figures import YEAR, cell_figure, figures
 from loopcap.agents.docs.passages import Passage
 from loopcap.agents.docs.routing import can_quote
 from loopcap.agents.docs.words import terms
-from loopcap.models.caller import Caller, Prompt
-from loopcap.run import Run
+from loopcap.models.guard import Caller, Prompt
+from loopcap.runtime.run import Run
 from loopcap.text import grammar_literal
 
 _NOT_STATED = "(not stated)"

@@ -14,8 +14,8 @@ from loopcap.agents.docs.picking import find_facts
 from loopcap.agents.docs.retriever import Retriever
 from loopcap.errors import ToolError, UsageError
 from loopcap.text import brief
-from loopcap.tools.base import Tool
 from loopcap.tools.declare import tool
+from loopcap.tools.tool import Tool
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 

@@ -13,10 +13,10 @@ from loopcap.agents.qa.wording import wording_prompt
 from loopcap.events import Notice
 from loopcap.graphs.loop import Loop, Messages, calling
 from loopcap.models import replies
-from loopcap.models.caller import Prompt
+from loopcap.models.guard import Prompt
 from loopcap.notes import request_index
 from loopcap.outcome import Ending
-from loopcap.run import Run
+from loopcap.runtime.run import Run
 from loopcap.store.records import Call
 
 _REPLACED = "The model's answer did not fit the facts, so code wrote this one."

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from langchain_core.messages import HumanMessage
 
 from loopcap.agents.qa.facts import Facts
-from loopcap.models.caller import Prompt
+from loopcap.models.guard import Prompt
 from loopcap.text import brief, grammar_literal
 
 _INSTRUCTIONS = """\

@@ -27,7 +27,7 @@ from loopcap.budget import Budget
 from loopcap.errors import UsageError
 from loopcap.outcome import Ending
 from loopcap.program import Program
-from loopcap.run import Run
+from loopcap.runtime.run import Run
 from loopcap.store.database import Database
 
 MAX_CUSTOMER_ID = 200

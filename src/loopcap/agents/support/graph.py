@@ -9,7 +9,7 @@ from loopcap.agents.support.loop import SupportLoop
 from loopcap.agents.support.state import SupportState
 from loopcap.graphs.loop import closing
 from loopcap.graphs.nodes import Node
-from loopcap.run import Run, running
+from loopcap.runtime.run import Run, running
 from loopcap.tools.guard import GuardedToolNode
 
 MAX_ITERATIONS = 3

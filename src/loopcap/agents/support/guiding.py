@@ -17,9 +17,9 @@ from loopcap.agents.support.shop.orders import Order
 from loopcap.agents.support.tools import ACTIONS
 from loopcap.errors import ModelError
 from loopcap.graphs.loop import calling
-from loopcap.models.caller import Prompt
+from loopcap.models.guard import Prompt
 from loopcap.notes import request_index
-from loopcap.run import StopRunError
+from loopcap.runtime.run import StopRunError
 
 MARGIN = 0.12  # An intent that scores within this of the best is its rival.
 _TOOLS = {example.tool for example in EXAMPLES if example.tool}

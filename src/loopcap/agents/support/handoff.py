@@ -7,9 +7,9 @@ from loopcap.agents.support.exchanges import Exchange
 from loopcap.agents.support.shop import resolving, wording
 from loopcap.agents.support.shop.orders import Order
 from loopcap.agents.support.shop.sql import SAMPLE
-from loopcap.graphs.wording import why_stopped
 from loopcap.outcome import Ticket
-from loopcap.run import Run
+from loopcap.runtime.endings import why_stopped
+from loopcap.runtime.run import Run
 from loopcap.store.records import Call
 from loopcap.store.tickets import id_for
 from loopcap.text import brief, call_text

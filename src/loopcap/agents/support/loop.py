@@ -17,10 +17,10 @@ from loopcap.blocking import in_daemon_thread, uninterrupted
 from loopcap.errors import UsageError
 from loopcap.events import Notice
 from loopcap.graphs.loop import Loop, Messages, Turn, calling
-from loopcap.models.caller import Prompt
+from loopcap.models.guard import Prompt
 from loopcap.notes import note, request_index
 from loopcap.outcome import Ending, Ticket
-from loopcap.run import Run, StopRunError
+from loopcap.runtime.run import Run, StopRunError
 from loopcap.store import tickets as ticket_store
 from loopcap.store.records import Call
 

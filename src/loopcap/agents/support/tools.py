@@ -12,8 +12,8 @@ from loopcap.agents.support.shop.policies import Policies
 from loopcap.agents.support.shop.resolving import Unclear, Wanted
 from loopcap.errors import ToolError
 from loopcap.text import brief, redact
-from loopcap.tools.base import Tool, ToolContext
 from loopcap.tools.declare import prepared, tool
+from loopcap.tools.tool import Tool, ToolContext
 
 P = ParamSpec("P")
 T = TypeVar("T")

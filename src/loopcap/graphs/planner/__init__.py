@@ -1,0 +1,1 @@
+"""The plan-execute-verify graph."""

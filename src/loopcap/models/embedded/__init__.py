@@ -1,5 +1,0 @@
-"""The model that runs on this computer, on llama.cpp."""
-
-from loopcap.models.embedded.model import EmbeddedModel
-
-__all__ = ["EmbeddedModel"]

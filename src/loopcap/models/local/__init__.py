@@ -1,0 +1,5 @@
+"""The model that runs on this computer, on llama.cpp."""
+
+from loopcap.models.local.model import EmbeddedModel
+
+__all__ = ["EmbeddedModel"]

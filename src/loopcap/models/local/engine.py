@@ -1,0 +1,209 @@
+"""One loaded model, which serves one call at a time."""
+
+import contextlib
+import functools
+import math
+import os
+import re
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from loopcap.errors import ModelError, PromptTooLongError
+from loopcap.models.local import weights
+from loopcap.models.local.server import Server
+from loopcap.models.local.states import States
+
+Turn = dict[str, Any]  # A message in chat-completions form.
+ANSWERING, CHOOSING = 0, 1  # llama.cpp's slots, each of which remembers its last prompt.
+NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
+_TOKEN_LIKE = re.compile(r"<[^<>\s]{1,40}>|\[/?[A-Z_]{3,20}\]")
+_REPEATED = 150  # Characters that an answer may not write three times.
+_WORTH_SAVING = 200  # Characters of prefix.
+
+_engines: dict[tuple[int, Path | str], "Engine"] = {}
+_opening = threading.Lock()
+
+
+class CancelledError(Exception):
+    """Nobody is waiting for this call any more."""
+
+
+def open_engine(source: Path | str) -> "Engine":
+    """Return this process's engine for the weights, getting them first if need be."""
+    process = os.getpid()  # A forked process must not share its parent's slots.
+    if (process, source) not in _engines:
+        path = weights.prepare(source).resolve()
+        # The default model needs 200 kB for each token of its window.
+        window = 4096 if source == weights.DEFAULT else 8192
+        with _opening:
+            if (process, path) not in _engines:
+                _engines[process, path] = Engine(path, window)
+            _engines[process, source] = _engines[process, path]
+    return _engines[process, source]
+
+
+class Engine:
+    def __init__(self, path: Path, window: int) -> None:
+        self.states = States(path)
+        self._start = functools.partial(Server, path, window, self.states.folder)
+        self.server = self._start()
+        self.prefixes: dict[int, str] = {}
+        self._lock = threading.Lock()
+        self.is_control = functools.lru_cache(4096)(self._is_control)
+        facts = self.server.ask("/props")
+        self.window: int = facts["default_generation_settings"]["n_ctx"]
+        self.max_input = self.window - min(512, self.window // 4)
+        self.knows_tools: bool = facts["chat_template_caps"]["supports_tools"]
+
+    @contextlib.contextmanager
+    def session(self, cancelled: threading.Event) -> Iterator["Session"]:
+        while not self._lock.acquire(timeout=0.1):
+            if cancelled.is_set():
+                raise CancelledError
+        try:
+            if not self.server.alive or self.server.is_crowded:
+                self.server.close()
+                self.server, self.prefixes = self._start(), {}
+            yield Session(self, cancelled)
+        finally:
+            self._lock.release()
+
+    def tokens(self, text: str, *, control: bool = True) -> list[int]:
+        body = {"content": text, "parse_special": control}
+        return list(self.server.ask("/tokenize", body)["tokens"])
+
+    def _is_control(self, text: str) -> bool:
+        return self.tokens(text) != self.tokens(text, control=False)
+
+
+@dataclass
+class Completion:
+    text: str = ""
+    cut: bool = False
+    tokens: int = 0
+    # For each token, when asked for: the likeliest tokens there, before any grammar.
+    odds: list[dict[str, float]] = field(default_factory=list)
+
+
+def _goes_in_circles(text: str) -> bool:
+    """Greedy decoding never leaves a loop, and would take minutes to reach the limit."""
+    return text.count(text[-_REPEATED:]) > 2 and len(text) > _REPEATED
+
+
+class Session:
+    """One call's use of the engine, and its count of tokens."""
+
+    def __init__(self, engine: Engine, cancelled: threading.Event) -> None:
+        self.engine = engine
+        self._cancelled = cancelled
+        self._prompt_sizes: dict[int, int] = {}
+        self.read = self.written = 0
+
+    @property
+    def prompt_tokens(self) -> int:
+        return sum(self._prompt_sizes.values())
+
+    def begin(self, slot: int, turns: Sequence[Turn], shared: str = "", **extra: Any) -> str:
+        """Return the turns in the model's own template, with their fixed start already read.
+
+        `shared` is an opening that other fixed starts have too.
+        """
+        prompt = self._render(turns, extra)
+        size, limit = len(prompt), self.engine.max_input
+        if size <= limit * 64:
+            size = len(self.engine.tokens(prompt))
+        if size > limit:
+            raise PromptTooLongError(
+                f"The prompt is longer than the {limit:,} tokens that the embedded model reads. "
+                "Shorten it, or raise LOOPCAP_CONTEXT."
+            )
+        self._prompt_sizes[slot] = size
+        system = [turn for turn in turns[:1] if turn["role"] == "system"]
+        other = self._render([*system, {"role": "user", "content": "\u00a7"}], extra)
+        prefix = os.path.commonprefix([prompt, other])  # noqa: RUF071 - these are not paths
+        before, found, _ = prefix.partition(shared) if shared else ("", "", "")
+        self._recall(slot, prefix, before + found if found else "")
+        return prompt
+
+    def fill(
+        self,
+        slot: int,
+        prompt: str,
+        max_tokens: int,
+        emit: Callable[[str], None] | None = None,
+        **options: Any,
+    ) -> Completion:
+        """Continue the prompt with a part of the reply. All its parts share `max_tokens`."""
+        if self.written >= max_tokens:
+            return Completion(cut=True)
+        done = self.complete(slot, prompt, emit, n_predict=max_tokens - self.written, **options)
+        self.written += done.tokens
+        return done
+
+    def complete(
+        self, slot: int, prompt: str, emit: Callable[[str], None] | None = None, **options: Any
+    ) -> Completion:
+        done = Completion()
+        for event in self.events("/completion", slot, {"prompt": prompt, **options}):
+            if text := event.get("content"):
+                done.text += text
+                if emit:
+                    emit(text)
+            done.cut = event.get("stop_type") == "limit"
+            done.tokens = event.get("tokens_predicted", 0)
+            if "grammar" not in options and _goes_in_circles(done.text):
+                done.cut = True
+                break
+            done.odds += [
+                {top["token"]: math.exp(top["logprob"]) for top in token["top_logprobs"]}
+                for token in event.get("completion_probabilities", [])
+            ]
+        return done
+
+    def events(self, path: str, slot: int, body: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        timings = None
+        body = {"temperature": 0, "samplers": ["temperature"], "id_slot": slot} | body
+        self._check()
+        with contextlib.closing(self.engine.server.stream(path, body)) as events:
+            for event in events:
+                self._check()
+                timings = event.get("timings")
+                yield event
+        if not timings:
+            raise ModelError("llama.cpp stopped in the middle of a reply. Try again.")
+        self.read += timings["prompt_n"]
+
+    def defused(self, value: Any) -> Any:
+        """Break up control tokens in other people's text, so that it cannot fake a turn."""
+        if isinstance(value, str):
+            return _TOKEN_LIKE.sub(self._broken_up, value)
+        if isinstance(value, dict):
+            return {key: self.defused(item) for key, item in value.items()}
+        return [self.defused(item) for item in value] if isinstance(value, list) else value
+
+    def _broken_up(self, found: re.Match[str]) -> str:
+        text = found[0]
+        return f"{text[0]} {text[1:]}" if self.engine.is_control(text) else text
+
+    def _render(self, turns: Sequence[Turn], extra: dict[str, Any]) -> str:
+        body = self.defused({"messages": list(turns), **extra}) | NO_THINKING
+        return str(self.engine.server.ask("/apply-template", body)["prompt"])
+
+    def _recall(self, slot: int, prefix: str, opening: str = "") -> None:
+        engine = self.engine
+        held = engine.prefixes.pop(slot, "")
+        wanted = held != prefix and len(prefix) >= _WORTH_SAVING
+        if wanted and not engine.states.restore(engine.server, slot, prefix):
+            if not held.startswith(opening):
+                self._recall(slot, opening)
+                del engine.prefixes[slot]
+            self.complete(slot, prefix, n_predict=1)
+            engine.states.save(engine.server, slot, prefix)
+        engine.prefixes[slot] = prefix
+
+    def _check(self) -> None:
+        if self._cancelled.is_set():
+            raise CancelledError

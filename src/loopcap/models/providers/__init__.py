@@ -1,0 +1,1 @@
+"""Hosted models, by name."""

@@ -1,0 +1,1 @@
+"""Advancing a thread: the run in progress, its endings, and escalation."""
