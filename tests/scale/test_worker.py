@@ -111,7 +111,7 @@ async def test_a_message_after_the_last_look_is_not_lost(site, no_sweep, monkeyp
             await site.send(late.pop())
             await site.dispatcher.stop()
 
-    monkeypatch.setattr(runtime, "advance", then_a_message_comes)
+    monkeypatch.setattr(runner, "advance", then_a_message_comes)
     async with site.worker():
         await site.send("Hi.")
         await until(lambda: site.outcome().answer == "Second.", 20)
@@ -126,7 +126,7 @@ async def test_a_failure_is_retried_and_its_text_stays_out_of_temporal(site, no_
             raise faults.pop()
         await advance(*args)
 
-    monkeypatch.setattr(runtime, "advance", failing_once)
+    monkeypatch.setattr(runner, "advance", failing_once)
     async with site.worker():
         await site.send("Hi.")
         await site.reaches("answered")
