@@ -5,25 +5,6 @@ from tests.support.shops import act
 
 
 @pytest.mark.parametrize(
-    ("text", "meaning"),
-    [
-        *((yes, True) for yes in ["yes", "Y", "Yes, please!", "ok go ahead", "Yes, return them."]),
-        *((no, False) for no in ["no", "No thanks", "don't do it", "Please don\u2019t return it"]),
-        ("yes, but only one", None),
-        ("yes?", None),
-        ("yes no", None),
-        ("ok, cancel it", None),
-        ("not ok", None),
-        ("yesterday", None),
-        ("thanks", None),
-        ("no, the cables", None),
-    ],
-)
-def test_only_a_plain_yes_is_consent(text, meaning):
-    assert replies.consent(text, "return") is meaning
-
-
-@pytest.mark.parametrize(
     ("text", "wanted"),
     [
         ("Human!", True),

@@ -3,17 +3,29 @@
 import re
 
 _YES = (
-    r"y|ye[sp]+|yeah?|yup|ya|sure|ok(ay)?|confirm(ed)?|i confirm|correct|absolutely|definitely|"
-    r"go ahead|go on|do it|please do|proceed|agreed?|i agree|of course|sounds good|"
-    r"that'?s (right|correct|fine)|that is (right|correct|fine)|sí|si|oui|ja|sim|👍"
+    r"y|yes+|yep|yeah?|yup|sure|confirm(ed)?|i confirm|correct|absolutely|definitely|go ahead|"
+    r"do it|please do|proceed|agreed?|i agree|of course|sounds good|"
+    r"that('?s| is) (right|correct)|sí|si|oui|ja|sim|👍[🏻-🏿]?"
 )
+# These may stand beside a yes. Alone, "thanks" or "that's fine" can as well be a polite no.
+_COURTESY = (
+    r"please|pls|thanks|thank you( (so|very) much)?|"
+    r"(that('?s| is| would be|'d be) )?(great|perfect|fine|good)"
+)
+_OK = r"ok(ay)?"
 _NO = (
     r"n|no+|nope|nah|don'?t|do not|stop|never ?mind|not now|not yet|keep (it|them)|leave it|"
     r"forget it|i changed my mind|i'?ll keep (it|them)|non|nein|não|👎"
 )
-_POLITE = r"please|pls|thanks|thank you|great|perfect|oh|well|actually|wait|sorry|and|just"
-_OBJECT = r"( (it|them|that|this|(the|my) (order|items?)))?"
-_VERBS = {"return": rf"(return|start the return){_OBJECT}", "cancellation": rf"cancel{_OBJECT}"}
+_BESIDE_NO = r"please|pls|thanks|thank you|oh|well|actually|wait|sorry|just"
+# No verb names more or less than was offered, and "cancel that" could mean the question.
+_VERBS = {
+    "return": r"return( it| them)?|start the return",
+    "cancellation": r"cancel( it| them| (the|my|this|that) order)?",
+}
+# Words, with one comma, one full stop or exclamation marks between them. Nothing trails off.
+_WORD = r"[\w'👍🏻-🏿]+"
+_PLAINLY_WRITTEN = re.compile(rf"{_WORD}((\s+|(,|\.|!+)\s*){_WORD})*(\.| ?!+)?")
 _GREETING = r"hi|hello|hey|good (morning|afternoon|evening)"
 _THANKS = r"thanks?( you)?( a lot| so much| very much)?|thx|ok(ay)?|great|perfect|cheers|(good)?bye"
 _LONGEST_REPLY = 80
@@ -31,16 +43,25 @@ _REFUSES = re.compile(r"\b(don'?t|do not|no need to|rather not|without|am i|are 
 
 
 def consent(text: str, kind: str) -> bool | None:
-    """True for a plain yes, False for a plain no. "Yes, but only one" is neither."""
+    """Return True for a plain yes, False for a plain no, and None for anything else.
+
+    A yes must account for every word and every mark, so "ok wait" and "yes..." are neither.
+    """
     if len(text) > _LONGEST_REPLY or "?" in text:
         return None
     words, verb = _words(text), _VERBS[kind]
-    # Alone, "cancel" could mean the order or the question, so the verb needs a yes beside it.
-    if _made_of(words, _YES, f"{_POLITE}|{verb}"):
+    if _PLAINLY_WRITTEN.fullmatch(text.strip().replace("\u2019", "'")) and _is_yes(words, verb):
         return True
-    if _made_of(words, rf"(don'?t|do not) ({verb}|do it)|{_NO}", _POLITE):
+    if _made_of(words, rf"(don'?t|do not) ({verb}|do it)|{_NO}", _BESIDE_NO):
         return False
     return None
+
+
+def _is_yes(words: str, verb: str) -> bool:
+    if _made_of(words, _YES, f"{_OK}|{_COURTESY}|(?<= )and ({verb})|{verb}"):
+        return True
+    # "Ok" agrees, but "ok thanks" may only take note of the offer.
+    return _made_of(words, _OK, f"please|{verb}")
 
 
 def wants_person(text: str) -> bool:
@@ -59,5 +80,6 @@ def _words(text: str) -> str:
 
 
 def _made_of(words: str, needed: str, allowed: str) -> bool:
-    rest, found = re.subn(rf"(?<!\S)({needed})(?!\S)", "", words)
-    return found > 0 and not re.sub(rf"(?<!\S)({allowed})(?!\S)", "", rest).strip()
+    """Tell whether the words are a run of these phrases, with at least one that is needed."""
+    phrase = f"(({needed}|{allowed}) )"
+    return bool(re.fullmatch(f"{phrase}*({needed}) {phrase}*", f"{words} "))
