@@ -5,19 +5,15 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, BaseMessage
 
+from loopcap.models.written_calls import is_written_call
 from loopcap.store.records import Call
 from loopcap.text import brief, storable, storable_json
 
 _CUT_SHORT = ("length", "max_tokens", "model_context_window_exceeded", "max_output_tokens")
 _CALL_BLOCKS = {"tool_use": "id", "tool_call": "id", "function_call": "call_id"}
 _THINKING = re.compile(r"\A\s*<think>.*?(</think>|\Z)", re.DOTALL)
-_CALL_TAG = re.compile(r"<tool_calls?>|<function[= ]|\[TOOL_CALLS\]|<\|(python_tag|channel)\|>")
-_CALL_JSON = re.compile(r'"(?:name|tool|action|function)"\s*:\s*"(?:functions\.)?([\w-]{1,64})"')
-_CALL_ARGUMENTS = re.compile(r'"(arguments|args|parameters|input|action_input)"\s*:')
-_CALL_PYTHON = re.compile(r"[\s`\[]*(?:python\s+)?([\w-]{1,64})\(.*\)[\s`\]]*", re.DOTALL)
-_REACT_TEXT = re.compile(r"^Action: *([\w-]{1,64})", re.MULTILINE)
 _JSON_START = re.compile(r"[\[{]")
 
 
@@ -100,7 +96,9 @@ def with_calls(reply: AIMessage, calls: Sequence[Call], ids: dict[Any, str]) -> 
     )
 
 
-def mistake_in(reply: AIMessage, tools: Collection[str]) -> str | None:
+def mistake_in(
+    reply: AIMessage, tools: Collection[str], prompt: Sequence[BaseMessage] = ()
+) -> str | None:
     """What to tell the model about a reply that has no calls and is no answer either."""
     text, why = text_of(reply), _stop_reason(reply)
     if why == "tool_use_failed":
@@ -115,18 +113,10 @@ def mistake_in(reply: AIMessage, tools: Collection[str]) -> str | None:
         return "Your reply was not finished. Go on."
     if not text:
         return "Your reply was empty. Call a tool or answer."
-    if tools and _is_written_call(text, tools):
+    shown = (message.text for message in prompt if message.type in ("human", "tool"))
+    if tools and is_written_call(text, tools, shown):
         return "You wrote a tool call as text, so nothing ran. Make a real tool call, or answer."
     return None
-
-
-def _is_written_call(text: str, tools: Collection[str]) -> bool:
-    named = {*_REACT_TEXT.findall(text)}
-    if _CALL_ARGUMENTS.search(text):
-        named.update(_CALL_JSON.findall(text))
-    if whole := _CALL_PYTHON.fullmatch(text[:10_000]):
-        named.add(whole[1])
-    return bool(_CALL_TAG.search(text) or named.intersection(tools))
 
 
 def _stop_reason(reply: AIMessage) -> str:

@@ -21,6 +21,7 @@ from loopcap.models.local.reply import reply
 from loopcap.models.local.request import Request
 from loopcap.models.native import NativeModel
 from loopcap.models.profile import Profile
+from loopcap.models.settings import Reasoning
 
 Job = Callable[[Callable[[AIMessageChunk], None], threading.Event], None]
 _Item = AIMessageChunk | Exception | None
@@ -30,6 +31,9 @@ class EmbeddedModel(NativeModel):
     """`source` is PATH.gguf, OWNER/REPO or OWNER/REPO/FILE.gguf, or empty for the default."""
 
     source: str = ""
+    temperature: float = 0  # for answers; tools are always chosen at 0
+    max_tokens: int | None = None
+    reasoning: Reasoning | None = None
     _weights: Path | str = PrivateAttr()
     _warm: bool = PrivateAttr(False)
 
@@ -70,6 +74,15 @@ class EmbeddedModel(NativeModel):
         self.profile = {"max_input_tokens": engine.max_input, "tool_calling": True}
         return engine
 
+    def _request(
+        self, messages: list[BaseMessage], stop: list[str] | None, options: dict[str, Any]
+    ) -> Request:
+        own = {"temperature": self.temperature, "think": self.reasoning not in (None, "none")}
+        if self.max_tokens:
+            limit = min(self.max_tokens, options.get("max_tokens") or self.max_tokens)
+            options = options | {"max_tokens": limit}
+        return Request.of(messages, stop, own | options)
+
     def _reply(
         self, request: Request, emit: Callable[[AIMessageChunk], None], cancelled: threading.Event
     ) -> None:
@@ -84,7 +97,7 @@ class EmbeddedModel(NativeModel):
         **kwargs: Any,
     ) -> Iterator[ChatGenerationChunk]:
         items: queue.SimpleQueue[_Item] = queue.SimpleQueue()
-        with _running(partial(self._reply, Request.of(messages, stop, kwargs)), items.put):
+        with _running(partial(self._reply, self._request(messages, stop, kwargs)), items.put):
             while (item := items.get()) is not None:
                 yield _chunk(item)
 
@@ -95,7 +108,7 @@ class EmbeddedModel(NativeModel):
         run_manager: Any = None,
         **kwargs: Any,
     ) -> AsyncGenerator[ChatGenerationChunk]:
-        return _in_thread(partial(self._reply, Request.of(messages, stop, kwargs)))
+        return _in_thread(partial(self._reply, self._request(messages, stop, kwargs)))
 
     def _generate(
         self,

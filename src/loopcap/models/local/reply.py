@@ -60,7 +60,7 @@ def _answer(session: Session, request: Request, choice: Choice, emit: Emit) -> b
         ANSWERING, prompts.answering(request, relevance.model_answers(request), hint)
     )
     session.written = 0  # A call that was dropped is no part of the reply.
-    options: dict[str, Any] = {"stop": request.stop}
+    options: dict[str, Any] = {"stop": request.stop, "temperature": request.temperature}
     if request.grammar:
         options["grammar"] = request.grammar
     elif request.schema:
@@ -79,8 +79,9 @@ def _by_template(session: Session, request: Request, emit: Emit) -> tuple[Writte
         "tool_choice": "required" if request.must_call else "auto",
     }
     session.begin(ANSWERING, turns, **offer)
-    body = session.defused({"messages": turns, **offer}) | NO_THINKING
+    body = session.defused({"messages": turns, **offer}) | ({} if request.think else NO_THINKING)
     body |= {"max_tokens": request.max_tokens, "stop": request.stop}
+    body["temperature"] = request.temperature
     calls: dict[int, tuple[str, str]] = {}
     cut = False
     for event in session.events("/v1/chat/completions", ANSWERING, body):

@@ -50,6 +50,8 @@ class Request:
     grammar: str | None
     max_tokens: int
     stop: list[str]
+    temperature: float = 0
+    think: bool = False
 
     @property
     def may_call(self) -> bool:
@@ -77,6 +79,8 @@ class Request:
             grammar=options.get("grammar"),
             max_tokens=limit or DEFAULT_MAX_TOKENS,
             stop=[stop] if isinstance(stop, str) else list(stop or ()),
+            temperature=options.get("temperature") or 0,
+            think=bool(options.get("think")),
         )
 
 

@@ -6,7 +6,13 @@ from contextlib import AsyncExitStack
 from typing import Any
 
 import httpx2
-from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
+from langchain_core.messages import (
+    AIMessage,
+    AIMessageChunk,
+    BaseMessage,
+    convert_to_openai_data_block,
+    is_data_content_block,
+)
 from langchain_core.messages.ai import UsageMetadata
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from pydantic import Field, SecretStr
@@ -102,6 +108,8 @@ class ChatCompletions(NativeModel):
 
     def _body(self, messages: Sequence[BaseMessage], options: dict[str, Any]) -> dict[str, Any]:
         body = {**self.settings, **{k: v for k, v in options.items() if v not in (None, [])}}
+        if "max_tokens" in self.settings:
+            body["max_tokens"] = min(body["max_tokens"], self.settings["max_tokens"])
         if "max_tokens" in body and (
             "max_completion_tokens" in body or "max_tokens" in self.refused
         ):
@@ -128,8 +136,8 @@ class ChatCompletions(NativeModel):
     def _wire(self, message: BaseMessage) -> dict[str, Any]:
         role = _ROLES.get(message.type, message.type)
         content = message.content
-        if not isinstance(content, str) and role != "user":
-            content = message.text
+        if not isinstance(content, str):
+            content = [_part(block) for block in content] if role == "user" else message.text
         wire: dict[str, Any] = {"role": role, "content": content}
         if role == "tool":
             wire["tool_call_id"] = message.tool_call_id  # type: ignore[attr-defined]
@@ -146,6 +154,14 @@ class ChatCompletions(NativeModel):
                 if name in ("reasoning", "reasoning_content") and name not in self.refused:
                     wire[name] = thinking
         return wire
+
+
+def _part(block: str | dict[str, Any]) -> dict[str, Any]:
+    if isinstance(block, str):
+        return {"type": "text", "text": block}
+    if block.get("type") == "file":
+        block = {"filename": "document.pdf", **block}  # OpenAI refuses a file with no name.
+    return convert_to_openai_data_block(block) if is_data_content_block(block) else block
 
 
 def reply_fields(wire: dict[str, Any], finish_reason: str | None) -> dict[str, Any]:

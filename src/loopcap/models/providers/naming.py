@@ -2,12 +2,14 @@
 
 import os
 from dataclasses import dataclass
+from typing import Any
 from urllib.parse import urlsplit
 
 from langchain_core.language_models import BaseChatModel
 from pydantic import SecretStr
 
 from loopcap.errors import UsageError
+from loopcap.models.settings import Reasoning, Settings
 
 
 @dataclass(frozen=True)
@@ -35,12 +37,20 @@ def default_name() -> str:
 
 
 def load_model(
-    name: str | None = None, base_url: str | None = None, *, api_key_env: str | None = None
+    name: str | None = None,
+    base_url: str | None = None,
+    *,
+    api_key_env: str | None = None,
+    temperature: float | None = None,
+    max_tokens: int | None = None,
+    reasoning: Reasoning | None = None,
 ) -> BaseChatModel:
     """Return the LangChain chat model for `provider:name`, or `local` for the embedded one.
 
     `base_url` points a provider at another server; `api_key_env` names the variable with its key.
+    `max_tokens` limits one reply, and `reasoning` is how hard the model thinks.
     """
+    settings = Settings(temperature, max_tokens, reasoning)
     name = name or default_name()
     provider, _, model = name.partition(":")
     if provider == "local":
@@ -48,7 +58,7 @@ def load_model(
             raise UsageError("A base URL needs a model on that server, such as openai:NAME.")
         from loopcap.models.local import EmbeddedModel
 
-        embedded = EmbeddedModel(source=model)
+        embedded = EmbeddedModel(source=model, **settings.chosen())
         embedded.name = name
         return embedded
     if provider not in PROVIDERS or not model:
@@ -58,8 +68,8 @@ def load_model(
     key = _key(name, key_env, PROVIDERS[provider], needed=bool(api_key_env or not base_url))
     url = _checked_url(base_url) if base_url else _default_url(provider)
     if provider == "anthropic":
-        return _anthropic(name, model, url, key)
-    return _over_http(provider, name=name, model=model, base_url=url, api_key=key)
+        return _anthropic(name, model, url, key, settings)
+    return _over_http(provider, settings, name=name, model=model, base_url=url, api_key=key)
 
 
 def _key(name: str, key_env: str | None, provider: Provider, *, needed: bool) -> SecretStr | None:
@@ -101,7 +111,13 @@ def _checked_url(url: str) -> str:
 
 
 def _over_http(
-    provider: str, *, name: str, model: str, base_url: str, api_key: SecretStr | None
+    provider: str,
+    settings: Settings,
+    *,
+    name: str,
+    model: str,
+    base_url: str,
+    api_key: SecretStr | None,
 ) -> BaseChatModel:
     from loopcap.models.providers.chat_completions import ChatCompletions
     from loopcap.models.providers.ollama import Ollama
@@ -115,21 +131,30 @@ def _over_http(
             chat.settings["reasoning_effort"] = "low"
     elif provider == "ollama" and kind is ChatCompletions:
         chat.profile = {"max_input_tokens": _OLLAMA_DEFAULT_WINDOW}  # `/v1` cannot set it.
+    limit = "max_completion_tokens" if provider == "groq" else "max_tokens"
+    names = {"max_tokens": limit, "reasoning": "reasoning_effort"}
+    chat.settings |= {names.get(key, key): value for key, value in settings.chosen().items()}
     return chat
 
 
-def _anthropic(name: str, model: str, url: str, key: SecretStr | None) -> BaseChatModel:
+def _anthropic(
+    name: str, model: str, url: str, key: SecretStr | None, settings: Settings
+) -> BaseChatModel:
     try:
         from langchain_anthropic import ChatAnthropic
     except ImportError as error:
         raise UsageError(f"{name} needs loopcap's `anthropic` extra. Install it.") from error
+    thinks = settings.reasoning not in (None, "none")
+    effort: Any = "low" if settings.reasoning == "minimal" else settings.reasoning
     return ChatAnthropic(
         name=name,
         model_name=model,
         base_url=url,
         api_key=key or SecretStr("none"),
-        temperature=0,
-        max_tokens_to_sample=8192,
+        temperature=settings.temperature or (None if thinks else 0),
+        effort=effort if thinks else None,
+        thinking={"type": "disabled"} if settings.reasoning == "none" else None,
+        max_tokens_to_sample=settings.max_tokens or 8192,
         max_retries=0,  # The loop retries, inside its deadline.
         timeout=None,
         stop=None,

@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.messages.ai import UsageMetadata
 from langchain_core.outputs import ChatGeneration, ChatResult
 
+from loopcap.errors import ModelError
 from loopcap.models.providers import http
 from loopcap.models.providers.chat_completions import ChatCompletions, reply_fields
 
@@ -24,12 +25,16 @@ class Ollama(ChatCompletions):
         run_manager: Any = None,
         **kwargs: Any,
     ) -> ChatResult:
-        options = {"num_predict": kwargs.get("max_tokens"), "stop": stop, **self.settings}
+        options = {"stop": stop, **self.settings}
+        limits = filter(None, (options.pop("max_tokens", None), kwargs.get("max_tokens")))
+        options["num_predict"] = min(limits, default=None)
+        effort = options.pop("reasoning_effort", None)
         options["num_ctx"] = await self._window()
         body = {
             "messages": _wire(messages),
             "tools": kwargs.get("tools") if kwargs.get("tool_choice") != "none" else None,
             "format": kwargs.get("response_format", {}).get("json_schema", {}).get("schema"),
+            "think": False if effort == "none" else effort,
             "options": {name: value for name, value in options.items() if value is not None},
         }
         document = await self._ask("chat", **body, stream=False, truncate=False, shift=False)
@@ -73,5 +78,14 @@ def _wire(messages: Sequence[BaseMessage]) -> list[dict[str, Any]]:
                 wire["thinking"] = thinking
         elif message.type == "human":
             wire["role"] = "user"
+            if images := _images(message):
+                wire["images"] = images
         wired.append(wire)
     return wired
+
+
+def _images(message: BaseMessage) -> list[str]:
+    files: list[Any] = [b for b in message.content_blocks if b["type"] in ("image", "file")]
+    if any(file["type"] != "image" or "base64" not in file for file in files):
+        raise ModelError("Ollama takes images as data, and no other files. Send the file's text.")
+    return [file["base64"] for file in files]
