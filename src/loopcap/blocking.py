@@ -5,6 +5,7 @@ import contextvars
 import inspect
 import os
 import threading
+import time
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -12,9 +13,14 @@ from functools import cache, partial
 from queue import SimpleQueue
 from typing import Any, ParamSpec, TypeVar
 
+from loopcap.errors import LockedError
+
 P = ParamSpec("P")
 T = TypeVar("T")
 _Jobs = SimpleQueue[Callable[[], None]]
+_CANCELLING_SECONDS = 3.0
+# While this is true, the store raises LockedError at once, for the caller to try again.
+caller_retries = contextvars.ContextVar("loopcap_caller_retries", default=False)
 
 
 @cache
@@ -90,8 +96,26 @@ async def in_daemon_thread(function: Callable[P, T], /, *args: P.args, **kwargs:
 
 
 async def uninterrupted(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-    """Run a short function in a thread. A cancel waits for it, so no write is left in flight."""
-    work = asyncio.wrap_future(_store_threads(os.getpid()).submit(function, *args, **kwargs))
+    """Run a short function in a thread. A cancel waits for it, so no write is left in flight.
+
+    If it meets a lock in the database before its first commit, it is called again later. So the
+    wait holds no thread and no connection that other runs need, and it can be cancelled.
+    """
+    started, task = time.monotonic(), asyncio.current_task()
+    while True:
+        try:
+            return await _in_store_thread(partial(function, *args, **kwargs))
+        except LockedError as error:
+            waited = time.monotonic() - started
+            if waited > (_CANCELLING_SECONDS if task and task.cancelling() else error.patience):
+                raise
+        await asyncio.sleep(min(waited / 4, 1))
+
+
+async def _in_store_thread(function: Callable[[], T]) -> T:
+    context = contextvars.Context()
+    context.run(caller_retries.set, True)
+    work = asyncio.wrap_future(_store_threads(os.getpid()).submit(context.run, function))
     try:
         return await asyncio.shield(work)
     except asyncio.CancelledError:

@@ -17,6 +17,12 @@ class StoreError(LoopcapError):
     """The database cannot be read or written."""
 
 
+class LockedError(StoreError):
+    """Someone else holds a lock, which is worth waiting for up to `patience` seconds."""
+
+    patience = 0.0
+
+
 class ModelError(LoopcapError):
     """The model cannot be loaded or gave no usable reply."""
 

@@ -81,3 +81,16 @@ def test_a_closed_stream_frees_its_place(db, clerk):
             assert status() == 429
         eventually(lambda: status() == 200)
         clerk.release.set()
+
+
+def test_parked_messages_take_nobodys_place_and_have_a_limit_of_their_own(db, clerk):
+    limits = Limits(Allowance(200, 2, 8), parked_messages=3)
+    with serving(db, [clerk.program()], limits=limits) as api:
+        [unknown] = api.say("page", agent="clerk", thread_id="stuck")["pending"]
+        sent = [api.post("/v1/runs", json={"message": n, "thread_id": "stuck"}) for n in "abcd"]
+        assert [response.status_code for response in sent] == [202, 202, 202, 429]
+        assert "3 messages behind" in sent[-1].json()["detail"]
+        assert api.say("hi", agent="clerk")["status"] == "answered"
+        api.ok("POST", "/v1/threads/stuck/decisions", {"done": [unknown["id"]]})
+        last = f"/v1/runs/{sent[2].json()['run_id']}"
+        eventually(lambda: api.ok("GET", last)["answer"] == "You said: c")

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from loopcap.errors import LoopcapError
 from loopcap.events import Listener
+from loopcap.runtime.quarantine import Quarantine, QuarantinedError
 from loopcap.runtime.run import DrainedError
 from loopcap.runtime.runner import Host, advance
 from loopcap.server.roster import Roster
@@ -42,6 +43,7 @@ class InProcess:
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._asked: set[str] = set()
         self._draining = False
+        self._quarantine = Quarantine(db)
 
     async def start(self) -> None:
         self._sweeper = asyncio.create_task(self._sweep())
@@ -73,8 +75,9 @@ class InProcess:
             # A message may come between the last look at the thread and the end of `advance`.
             while thread_id in self._asked:
                 self._asked.remove(thread_id)
-                await advance(host, thread_id)
-        except DrainedError:
+                async with self._quarantine.admit(thread_id):
+                    await advance(host, thread_id)
+        except (DrainedError, QuarantinedError):
             pass
         except LoopcapError as error:
             _log.warning("Thread %s is delayed: %s", thread_id, error)

@@ -22,6 +22,7 @@ class Limits:
 
     operator: Allowance = Allowance(requests_per_second=200, runs=256, streams=1024)
     customer: Allowance = Allowance(requests_per_second=5, runs=3, streams=8)
+    parked_messages: int = 20  # on one thread, behind an unknown action; they are not `runs`
     body_bytes: int = 1024 * 1024
     customer_message_chars: int = 4000
 

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from loopcap.agents.support.tables import ticket_replies
 from loopcap.agents.support.tools import ACTIONS
+from loopcap.store import backlog
 from loopcap.store.database import Database
 from loopcap.store.records import RunRecord
 from loopcap.store.schema import calls, request_keys, runs, threads, tickets
@@ -30,10 +31,18 @@ def marks(db: Database, run_ids: Sequence[str]) -> dict[str, tuple[str | None, i
 
 
 def active_runs(connection: sa.Connection, agents: Collection[str], owner: str | None) -> int:
-    """How many runs of these agents are queued or running: one owner's, or everybody's."""
+    """How many runs of these agents can go on without a person: one owner's, or everybody's."""
     query = sa.select(sa.func.count()).select_from(runs.join(threads))
-    query = query.where(_OPEN, _ACTIVE, threads.c.agent.in_(agents))
+    query = query.where(_OPEN, _ACTIVE, ~backlog.is_parked(), threads.c.agent.in_(agents))
     return connection.scalar(query if owner is None else query.where(threads.c.owner == owner)) or 0
+
+
+def parked_messages(connection: sa.Connection, thread_id: str) -> int | None:
+    """Count the messages behind the thread's unknown action. Return None if it has none."""
+    of_thread = sa.select(sa.func.count()).where(_OPEN, runs.c.thread_id == storable(thread_id))
+    if not connection.scalar(of_thread.where(backlog.waits_in_doubt(runs))):
+        return None
+    return connection.scalar(of_thread.where(_ACTIVE))
 
 
 def knows_key(connection: sa.Connection, thread_id: str, key: str) -> bool:

@@ -1,6 +1,5 @@
 """What a visitor can do. The REST routes and AG-UI both come through here."""
 
-import asyncio
 import hashlib
 import json
 import logging
@@ -14,6 +13,7 @@ import sqlalchemy as sa
 from fastapi import HTTPException
 
 from loopcap.agents.support import webhook
+from loopcap.blocking import uninterrupted
 from loopcap.errors import UsageError
 from loopcap.program import Program
 from loopcap.runtime import runner
@@ -92,7 +92,7 @@ class Service:
             context = self._customer_context(visitor, text, context)
         if thread_id is None:
             thread_id = self._thread_for(visitor, agent, key) if key else new_id("t_")
-        run = await asyncio.to_thread(self._accept, visitor, agent, thread_id, text, context, key)
+        run = await uninterrupted(self._accept, visitor, agent, thread_id, text, context, key)
         await self._dispatch(thread_id)
         return run
 
@@ -109,7 +109,7 @@ class Service:
 
         if not decisions.by_id():
             raise UsageError("There is no decision. Name a call in approve, reject, done or retry.")
-        run = await asyncio.to_thread(record)
+        run = await uninterrupted(record)
         await self._dispatch(thread_id)
         return run
 
@@ -163,7 +163,7 @@ class Service:
                 else:
                     program = self._first_program(visitor, agent)
                 if not (key and queries.knows_key(connection, thread_id, key)):
-                    self._check_room(connection, visitor)
+                    self._check_room(connection, visitor, thread_id)
             run_id = program.submit(self.db, thread_id, text, context, key)
         with self.db.read() as connection:
             return threads.run_record(connection, run_id)
@@ -187,7 +187,14 @@ class Service:
             raise HTTPException(409, detail)
         return self.roster.resolve(run)
 
-    def _check_room(self, connection: sa.Connection, visitor: Visitor) -> None:
+    def _check_room(self, connection: sa.Connection, visitor: Visitor, thread_id: str) -> None:
+        if (parked := queries.parked_messages(connection, thread_id)) is not None:
+            if parked >= (most := self.limits.parked_messages):
+                raise BusyError(
+                    f"The limit is {most:,} messages behind an action that a person must check. "
+                    "Wait for that decision, or use a new thread."
+                )
+            return
         for whose in dict.fromkeys([visitor, Visitor()]):
             most = self.limits.of(whose).runs
             if queries.active_runs(connection, self.roster.names, whose.customer_id) >= most:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from loopcap.store import leases
 from loopcap.store.database import Database
 from loopcap.store.records import Spec
 from loopcap.store.schema import HAS_WORK, calls, runs, threads
@@ -27,24 +28,49 @@ def due_runs(db: Database, agent_names: Collection[str], limit: int = 1000) -> l
     """
     is_abandoned = runs.c.status == "running"
     ahead = runs.alias("ahead")
-    in_doubt = sa.exists().where(calls.c.run_id == ahead.c.id, calls.c.state == "unknown")
-    is_blocked = sa.exists().where(
-        ahead.c.is_open == sa.true(),
-        ahead.c.thread_id == runs.c.thread_id,
-        ahead.c.number < runs.c.number,
-        _is_active(ahead) | _must_cancel(ahead) | in_doubt,
-    )
+    is_blocked = _is_behind(ahead, _is_active(ahead) | _must_cancel(ahead) | _in_doubt(ahead))
     query = (
         sa.select(runs.c.thread_id, is_abandoned, runs.c.spec)
         .join(threads)
         .where(HAS_WORK, _is_active(runs) | _must_cancel(runs), ~is_blocked)
         .where(runs.c.spec["name"].as_string().in_(agent_names))
-        .where(sa.func.coalesce(threads.c.lease_until, 0) <= db.now)
-        .order_by(is_abandoned.desc(), runs.c.created_at)
+        .where(leases.is_unattended(db))
+        .order_by(is_abandoned.desc(), runs.c.takeovers, runs.c.created_at)
         .limit(limit)
     )
     with db.read() as connection:
         return [Due(row[0], row[1], Spec(**row.spec)) for row in connection.execute(query)]
+
+
+def takeovers(db: Database, thread_id: str) -> int:
+    """Count how often the thread's unfinished run was taken over since its last step."""
+    query = sa.select(runs.c.takeovers).filter_by(thread_id=thread_id, status="running")
+    with db.read() as connection:
+        return connection.scalar(query.where(runs.c.is_open == sa.true())) or 0
+
+
+def is_parked() -> sa.ColumnElement[bool]:
+    """Match the runs that cannot start until a person decides on an earlier run's action."""
+    ahead = runs.alias("ahead")
+    return _is_behind(ahead, waits_in_doubt(ahead))
+
+
+def waits_in_doubt(run: sa.FromClause) -> sa.ColumnElement[bool]:
+    """Match the runs that wait for a person to say whether an action happened."""
+    return ~_is_active(run) & _in_doubt(run)
+
+
+def _is_behind(ahead: sa.FromClause, condition: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
+    return sa.exists().where(
+        ahead.c.is_open == sa.true(),
+        ahead.c.thread_id == runs.c.thread_id,
+        ahead.c.number < runs.c.number,
+        condition,
+    )
+
+
+def _in_doubt(run: sa.FromClause) -> sa.ColumnElement[bool]:
+    return sa.exists().where(calls.c.run_id == run.c.id, calls.c.state == "unknown")
 
 
 def _is_active(run: sa.FromClause) -> sa.ColumnElement[bool]:

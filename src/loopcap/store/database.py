@@ -1,16 +1,18 @@
 """Opening SQLite or Postgres, and the two kinds of transaction."""
 
 import os
+import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 from pydantic_core import from_json, to_json
 
-from loopcap.errors import StoreError, UsageError
+from loopcap.blocking import caller_retries
+from loopcap.errors import LockedError, StoreError, UsageError
 from loopcap.paths import data_dir
 from loopcap.store import migrations
 from loopcap.store.sqlite import Sqlite
@@ -18,8 +20,9 @@ from loopcap.store.sqlite import Sqlite
 if TYPE_CHECKING:
     from loopcap.store.postgres import Postgres
 
-_opened: dict[tuple[int, sa.URL], "Database"] = {}
-_opening = threading.Lock()
+READ_LOCK_SECONDS = 5.0
+_opened: dict[sa.URL, "Database"] = {}
+_opening: dict[int, threading.Lock] = {}  # by process, because a fork may find it locked
 
 _CURES = {
     "disk is full": "Free some space, then run `loopcap resume`.",
@@ -31,6 +34,7 @@ _CURES = {
     "not a database": "It is damaged or not a database. Restore a backup, or choose another --db.",
     "malformed": "It is damaged. Restore a backup, or choose another with --db.",
     "locked": "Another program holds it. Close that program and try again.",
+    "lock timeout": "End the session that holds the lock, then run `loopcap resume`.",
     "permission denied": "Connect as the database's owner, or grant the role its schema.",
     "password": "Check the user and the password, in the URL or in PGPASSWORD.",
     "fatal:  database": "Create it with createdb, or correct --db.",
@@ -49,9 +53,7 @@ class Database:
         shown = url.database if self.is_sqlite else url.set(drivername="postgresql", query={})
         self.name = str(shown)
         self._backend = Sqlite(url, **_ENGINE_OPTIONS) if self.is_sqlite else _postgres(url)
-        self.engine = self._backend.engine
-        # Threads queue here, because SQLite's own busy handler polls and is not fair.
-        self._writer = threading.RLock() if self.is_sqlite else nullcontext()
+        self.engine, self.lock_seconds = self._backend.engine, self._backend.lock_seconds
         with self.read() as connection:
             current = migrations.is_current(connection, self.name)
         if not current:
@@ -65,25 +67,22 @@ class Database:
         if isinstance(where, Database):
             return where
         url = _to_url(os.fspath(where or _default()))
-        key = (os.getpid(), url)
-        with _opening:
-            known = _opened.get(key)
+        with _opening.setdefault(os.getpid(), threading.Lock()):
+            known = _opened.get(url)
             if known is None or (known.is_sqlite and not Path(known.name).exists()):
-                _opened[key] = cls(url)
-            return _opened[key]
+                _opened[url] = cls(url)
+            return _opened[url]
 
     @staticmethod
     def close_all() -> None:
         """Close this process's idle connections, and forget what it has opened."""
-        with _opening:
-            while _opened:
-                (process, _), db = _opened.popitem()
-                db.engine.dispose(close=process == os.getpid())
+        while _opened:
+            _opened.popitem()[1].engine.dispose()
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
         """A transaction that sees one moment and blocks nobody."""
-        with self._explained(), self._backend.begin("read") as connection:
+        with self._begin("read") as connection:
             yield connection
 
     @contextmanager
@@ -93,10 +92,10 @@ class Database:
         There, one that pauses for seconds is ended, unless it is `bulk`: an import or a
         migration, which run one at a time.
         """
-        kind = "bulk" if bulk else "write"
-        with self._explained(), self._writer, self._backend.begin(kind) as connection:
+        with self._begin("bulk" if bulk else "write") as connection:
             yield connection
             connection.commit()
+        caller_retries.set(False)  # To call the function again would repeat this commit.
 
     @property
     def is_default(self) -> bool:
@@ -109,6 +108,10 @@ class Database:
         """Seconds since 1970 on the database's clock, which all machines share."""
         return sa.literal_column(_SQLITE_NOW if self.is_sqlite else _POSTGRES_NOW, sa.Double())
 
+    def now_after(self, earlier: float | sa.ColumnElement[float]) -> sa.ColumnElement[float]:
+        """Return `now`, or just after `earlier` if the clock was set back, to keep their order."""
+        return sa.case((self.now > earlier, self.now), else_=earlier + 0.001)
+
     def insert_missing(self, table: sa.Table) -> sa.Insert:
         """An INSERT that skips rows whose key is taken."""
         if self.is_sqlite:
@@ -118,14 +121,24 @@ class Database:
         return insert(table).on_conflict_do_nothing()
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _begin(self, kind: str) -> Iterator[sa.Connection]:
+        wait = READ_LOCK_SECONDS if kind == "read" and not self.is_sqlite else self.lock_seconds
+        if caller_retries.get() and kind != "bulk":
+            wait = 0
         try:
-            yield
-        except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
-            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+            with self._backend.begin(kind, wait) as connection:
+                yield connection
+        except (sa.exc.DBAPIError, sa.exc.TimeoutError, sqlite3.Error) as error:
+            original = getattr(error, "orig", error)
+            cause = str(original).strip().partition("\n")[0]
             cures = (cure for sign, cure in _CURES.items() if sign in cause.lower())
             cure = next(cures, "Check that it is running and that --db is right.")
-            raise StoreError(f"Cannot use the database {self.name}: {cause}. {cure}") from error
+            message = f"Cannot use the database {self.name}: {cause}. {cure}"
+            if wait or not self._backend.is_lock(original):
+                raise StoreError(message) from error
+            locked = LockedError(message)
+            locked.patience = self.lock_seconds
+            raise locked from error
 
 
 _SQLITE_NOW = "((julianday('now') - 2440587.5) * 86400.0)"

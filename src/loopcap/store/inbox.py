@@ -74,8 +74,9 @@ def submit(
             run_id = new_id("run_")
             row = {"id": run_id, "thread_id": thread_id, "number": thread.run_count + 1}
             row |= {"input": text, "context": context, "spec": spec.model_dump(), **_QUEUED}
-            connection.execute(runs.insert().values(created_at=db.now), row)
-            counted = threads.update().values(run_count=row["number"], updated_at=db.now)
+            now = db.now_after(thread.updated_at)
+            connection.execute(runs.insert().values(created_at=now), row)
+            counted = threads.update().values(run_count=row["number"], updated_at=now)
             connection.execute(counted.where(threads.c.id == thread_id))
         if key:
             row = {"thread_id": thread_id, "key": key, "digest": digest, "run_id": run_id}

@@ -74,7 +74,8 @@ class Journal:
             changes["last_event"] = add_events(connection, self.record, events)
             if ending:
                 changes |= ending_columns(ending, is_open=waits)
-                touch = schema.threads.update().values(updated_at=self.lease.db.now)
+                now = self.lease.db.now_after(schema.threads.c.updated_at)
+                touch = schema.threads.update().values(updated_at=now)
                 connection.execute(touch.where(schema.threads.c.id == self.record.thread_id))
                 if ending.ticket:
                     tickets.file(self.lease.db, connection, self.record, ending.ticket)

@@ -4,6 +4,7 @@ import os
 import socket
 import threading
 import time
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from loopcap.blocking import caller_retries
 from loopcap.errors import LoopcapError, StoreError
 from loopcap.store.database import Database
 from loopcap.store.schema import runs, threads
@@ -19,6 +21,7 @@ from loopcap.store.schema import runs, threads
 LEASE_SECONDS = 10.0
 RENEW_SECONDS = 2.0
 WATCH_SECONDS = 0.25
+_FORGET_SECONDS = 600
 
 _THREAD = threads.c.id == sa.bindparam("thread")
 _MINE = _THREAD & (threads.c.fence == sa.bindparam("mine"))
@@ -39,6 +42,7 @@ class Lease:
     run_id: str | None = None  # the run in progress
     # Called from another thread when the lease is lost or the run is cancelled.
     interrupt: Callable[[], object] = lambda: None
+    is_released: bool = False
 
     @property
     def is_fresh(self) -> bool:
@@ -53,49 +57,60 @@ class Lease:
             yield connection
 
     def renew(self) -> None:
-        if _renew(self.db, [self]):
-            raise LeaseLostError(f"Another process took over thread {self.thread_id}.")
+        started = time.monotonic()
+        with self.write() as connection:
+            connection.execute(_extension(self.db), {"thread": self.thread_id, "mine": self.fence})
+        self.renewed_at = started
 
     def release(self) -> None:
-        _keeper(self.db).drop(self)
-        # If this write fails, the lease runs out by itself.
-        with suppress(StoreError), self.db.write() as connection:
-            connection.execute(_RELEASE, {"thread": self.thread_id, "mine": self.fence})
+        self.is_released = True
+        # If this write fails, the keeper tries again.
+        with suppress(StoreError):
+            with self.db.write() as connection:
+                connection.execute(_RELEASE, {"thread": self.thread_id, "mine": self.fence})
+            _keeper(self.db, os.getpid()).drop(self)
 
 
 def acquire(db: Database, thread_id: str) -> Lease | None:
-    """Take the thread's lease, or return None while a live process holds it."""
-    look = sa.select(threads.c.fence, threads.c.holder, threads.c.lease_until > db.now)
+    """Take the thread's lease, or return None while its holder may be alive. Then ask again.
+
+    The clock may have jumped either way, so it alone never ends a lease: this process must also
+    have watched it go unrenewed for as long as a holder counts it as fresh.
+    """
+    keeper = _keeper(db, os.getpid())
+    is_current = threads.c.lease_until.between(db.now, db.now + LEASE_SECONDS)
+    look = sa.select(*threads.c["fence", "holder", "lease_until"], is_current.label("is_current"))
     take = threads.update().values(holder=_holder(), lease_until=db.now + LEASE_SECONDS)
     with db.write() as connection:
         # A locked row is skipped: its holder may be frozen inside a transaction.
         look = look.where(_THREAD).with_for_update(skip_locked=True)
-        found = connection.execute(look, {"thread": thread_id})
-        fence, holder, is_held = found.first() or (None, "", None)
-        if fence is None or (is_held and not _is_dead(holder)):
+        row = connection.execute(look, {"thread": thread_id}).first()
+        if row is None:
+            if keeper.unchanged_for(thread_id, "locked") > db.lock_seconds:
+                raise StoreError(
+                    f"Thread {thread_id} is locked in the database. "
+                    "End the session that holds the lock, then run `loopcap resume`."
+                )
             return None
-        connection.execute(take.where(_THREAD), {"thread": thread_id, "fence": fence + 1})
-        lease = Lease(db, thread_id, fence + 1, time.monotonic())
-    _keeper(db).add(lease)
+        if row.lease_until and not _is_dead(row.holder):
+            silence = keeper.unchanged_for(thread_id, (row.fence, row.lease_until))
+            if row.is_current or silence < LEASE_SECONDS / 2:
+                return None
+        connection.execute(take.where(_THREAD), {"thread": thread_id, "fence": row.fence + 1})
+        lease = Lease(db, thread_id, row.fence + 1, time.monotonic())
+    keeper.add(lease)
     return lease
 
 
-def _renew(db: Database, leases: list[Lease]) -> list[Lease]:
-    """Extend the leases, and return those that are lost."""
-    started = time.monotonic()
-    extend = threads.update().where(_MINE, threads.c.holder.is_not(None))
-    extend = extend.values(lease_until=db.now + LEASE_SECONDS)
-    with db.write() as connection:
-        lost = [
-            lease
-            for lease in sorted(leases, key=lambda lease: lease.thread_id)
-            if not connection.execute(
-                extend, {"thread": lease.thread_id, "mine": lease.fence}
-            ).rowcount
-        ]
-    for lease in set(leases).difference(lost):
-        lease.renewed_at = started
-    return lost
+def is_unattended(db: Database) -> sa.ColumnElement[bool]:
+    """Match the threads to call `acquire` on: free, late for renewal, or dated in the future."""
+    left = sa.func.coalesce(threads.c.lease_until, 0) - db.now
+    return ~left.between(LEASE_SECONDS - 1.5 * RENEW_SECONDS, LEASE_SECONDS)
+
+
+def _extension(db: Database) -> sa.Update:
+    held = threads.update().where(_MINE, threads.c.holder.is_not(None))
+    return held.values(lease_until=db.now + LEASE_SECONDS)
 
 
 class _Keeper:
@@ -106,9 +121,24 @@ class _Keeper:
         self.leases: set[Lease] = set()
         self.lock = threading.Lock()
         self.watching = False
+        # Of others' leases: what was seen last, when, and for how long it had been so.
+        self._seen: OrderedDict[str, tuple[object, float, float]] = OrderedDict()
+
+    def unchanged_for(self, thread_id: str, state: object) -> float:
+        """Note a look at a thread's lease, and return for how long it has been seen like this."""
+        with self.lock:
+            now = time.monotonic()
+            before, then, seconds = self._seen.pop(thread_id, (None, now, 0.0))
+            # A long gap counts little: what kept us from looking may have kept it from renewing.
+            seconds = seconds + min(now - then, RENEW_SECONDS) if state == before else 0.0
+            self._seen[thread_id] = state, now, seconds
+            while next(iter(self._seen.values()))[1] < now - _FORGET_SECONDS:
+                self._seen.popitem(last=False)
+            return seconds
 
     def add(self, lease: Lease) -> None:
         with self.lock:
+            self._seen.pop(lease.thread_id, None)
             self.leases.add(lease)
             if not self.watching:
                 self.watching = True
@@ -127,14 +157,38 @@ class _Keeper:
                     self.watching = False
                     return
             # An outage may pass. If it does not, the run's own next write reports it.
-            with suppress(StoreError):
-                self._tend(held)
+            for chore in (self._renew, self._pass_on_cancels):
+                caller_retries.set(True)
+                with suppress(StoreError):
+                    chore(held)
 
-    def _tend(self, held: list[Lease]) -> None:
-        due = [lease for lease in held if time.monotonic() - lease.renewed_at > RENEW_SECONDS]
-        for lease in _renew(self.db, due) if due else []:
-            self.drop(lease)
-            lease.interrupt()
+    def _renew(self, held: list[Lease]) -> None:
+        """Renew what is due, and finish releases. A locked row waits for the next round."""
+        started = time.monotonic()
+        due = [one for one in held if one.is_released or started - one.renewed_at > RENEW_SECONDS]
+        if not due:
+            return
+        rows = sa.select(*threads.c["id", "fence"])
+        rows = rows.where(threads.c.id.in_([lease.thread_id for lease in due]))
+        unlocked = rows.with_for_update(skip_locked=True, key_share=True)
+        extension = _extension(self.db)
+        with self.db.write() as connection:
+            free = {(row.id, row.fence) for row in connection.execute(unlocked)}
+            ours = {(row.id, row.fence) for row in connection.execute(rows)}
+            written = [lease for lease in due if (lease.thread_id, lease.fence) in free]
+            released = {lease for lease in written if lease.is_released}
+            for lease in written:
+                change = _RELEASE if lease in released else extension
+                connection.execute(change, {"thread": lease.thread_id, "mine": lease.fence})
+        for lease in written:
+            lease.renewed_at = started
+        for lease in due:
+            if lease in released or (lease.thread_id, lease.fence) not in ours:
+                self.drop(lease)
+                if not lease.is_released:
+                    lease.interrupt()
+
+    def _pass_on_cancels(self, held: list[Lease]) -> None:
         running = {lease.run_id: lease for lease in held}
         asked = sa.select(runs.c.id).where(runs.c.id.in_(running), runs.c.cancel_asked)
         with self.db.read() as connection:
@@ -144,7 +198,9 @@ class _Keeper:
                 running[run_id].interrupt()
 
 
-_keeper = cache(_Keeper)
+@cache
+def _keeper(db: Database, _process: int) -> _Keeper:
+    return _Keeper(db)  # A forked child has neither its parent's thread nor its leases.
 
 
 @cache
@@ -160,9 +216,9 @@ def _holder() -> str:
     return f"{_machine()} {os.getpid()}"
 
 
-def _is_dead(holder: str) -> bool:
+def _is_dead(holder: str | None) -> bool:
     """Spare the wait for the lease's end when its holder ran on this machine and is gone."""
-    machine, _, process = holder.rpartition(" ")
+    machine, _, process = (holder or "").rpartition(" ")
     if not machine or machine != _machine():
         return False
     try:

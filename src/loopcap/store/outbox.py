@@ -29,7 +29,9 @@ def enqueue(connection: sa.Connection, kind: str, data: Mapping[str, Any]) -> No
     """With no webhook set this stores nothing, so that setting one later replays no refunds."""
     if os.environ.get(URL_VARIABLE):
         event = {"type": kind, "timestamp": datetime.now(UTC).isoformat(), "data": data}
-        # Ids sort by time, so that events go out in the order in which they happened.
-        event_id = f"msg_{time.time_ns():x}{secrets.token_hex(4)}"
+        # Events go out in the order of their ids, which must rise even if the clock is set back.
+        last = connection.scalar(sa.select(sa.func.max(outbox.c.id))) or "msg_0"
+        moment = max(time.time_ns(), int(last.removeprefix("msg_")[:16], 16) + 1)
+        event_id = f"msg_{moment:016x}{secrets.token_hex(4)}"
         row = {"id": event_id, "body": json.dumps(event), "attempts": 0, "due_at": 0, "error": ""}
         connection.execute(outbox.insert(), row)

@@ -1,5 +1,6 @@
 """What Postgres needs so that it keeps the same promises as SQLite."""
 
+import os
 import time
 from contextlib import ExitStack
 from itertools import count
@@ -7,6 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 from psycopg.adapt import Dumper
+from psycopg.errors import LockNotAvailable
 
 from loopcap.errors import StoreError
 from loopcap.text import storable
@@ -17,6 +19,7 @@ CONNECTIONS = 10
 FROZEN_SECONDS = 4
 # A write waits this long for a restart or a failover: it may hold an action's only result.
 OUTAGE_SECONDS = 30.0
+_LEAST_LOCK_MS = 25  # To Postgres, 0 means for ever.
 
 # Settings go with each transaction, where a pooler passes them on and no default overrides them.
 _DURABLE = (
@@ -50,6 +53,8 @@ _DEFAULTS = {
 class Postgres:
     """A pool of connections that outlasts the server's restarts."""
 
+    lock_seconds = 30.0
+
     def __init__(self, url: sa.URL, **options: Any) -> None:
         unset = {name: value for name, value in _DEFAULTS.items() if name not in url.query}
         self.engine = sa.create_engine(
@@ -62,12 +67,17 @@ class Postgres:
         sa.event.listen(self.engine, "connect", _configure, insert=True)
         sa.event.listen(self.engine, "do_executemany", _one_by_one)
         self._down_since: float | None = None
+        self._process = os.getpid()
 
-    def begin(self, kind: str) -> sa.Connection:
+    def begin(self, kind: str, lock_seconds: float) -> sa.Connection:
         """A connection in a transaction. Nothing has been done yet, so it is safe to try again."""
+        if self._process != os.getpid():
+            self.engine.dispose(close=False)  # After a fork, the connections are the parent's.
+            self._process = os.getpid()
+        wait = max(round(lock_seconds * 1000), _LEAST_LOCK_MS)
         for attempt in count():
             try:
-                connection = self._begin(kind)
+                connection = self._begin(kind, f"{_BEGIN[kind]}; SET LOCAL lock_timeout = {wait}")
                 break
             except sa.exc.OperationalError as error:
                 if error.connection_invalidated and attempt == 0:
@@ -79,10 +89,13 @@ class Postgres:
         self._down_since = None
         return connection
 
-    def _begin(self, kind: str) -> sa.Connection:
+    def is_lock(self, error: object) -> bool:
+        return isinstance(error, LockNotAvailable)
+
+    def _begin(self, kind: str, statement: str) -> sa.Connection:
         with ExitStack() as on_failure:
             connection = on_failure.enter_context(self.engine.connect())
-            connection.execution_options(pipelined=kind == "bulk").exec_driver_sql(_BEGIN[kind])
+            connection.execution_options(pipelined=kind == "bulk").exec_driver_sql(statement)
             on_failure.pop_all()
             return connection
 

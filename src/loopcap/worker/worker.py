@@ -16,6 +16,7 @@ from temporalio.worker import Worker as Poller
 from loopcap.errors import LoopcapError, NotFoundError, StoreError
 from loopcap.program import Program
 from loopcap.runtime import runner
+from loopcap.runtime.quarantine import Quarantine, QuarantinedError
 from loopcap.runtime.run import DrainedError
 from loopcap.store import backlog
 from loopcap.store.database import Database
@@ -44,6 +45,7 @@ class Worker:
         self._adopted: set[str] = set()
         self._due_since: dict[str, float] = {}
         self._stopping = asyncio.Event()
+        self._quarantine = Quarantine(db)
         self._host = runner.Host(db, self._resolve, draining=self._stopping.is_set, waits=False)
 
     def stop(self) -> None:
@@ -107,12 +109,13 @@ class Worker:
     async def _advance(self, thread_id: str) -> bool:
         """Return whether nothing is left to do on the thread."""
         try:
-            await runner.advance(self._host, thread_id)
+            async with self._quarantine.admit(thread_id):
+                await runner.advance(self._host, thread_id)
         except _OtherAgentError:
             pass  # That agent's workers will find it.
         except NotFoundError:
             _log.warning("There is no thread %s here. Does the server use this --db?", thread_id)
-        except (DrainedError, runner.HeldError):
+        except (DrainedError, QuarantinedError, runner.HeldError):
             return False
         except Exception as error:
             is_bug = not isinstance(error, LoopcapError)
@@ -131,17 +134,14 @@ class Worker:
         Its retry of a dead worker's run waits behind the backlog, and it goes on handing tasks
         to a frozen one.
         """
-        names, was_down = [program.name for program in self._programs.values()], False
+        names = [program.name for program in self._programs.values()]
         while True:
             try:
                 due = await asyncio.to_thread(backlog.due_runs, self._db, names)
             except StoreError as error:
                 _log.warning("%s", error)
-                was_down = True
             else:
-                if not was_down:  # After an outage, live holders get a moment to renew.
-                    self._take([run for run in due if queue_of(run.spec) in self._programs])
-                was_down = False
+                self._take([run for run in due if queue_of(run.spec) in self._programs])
             await asyncio.sleep(SWEEP_SECONDS)
 
     def _take(self, due: list[backlog.Due]) -> None:

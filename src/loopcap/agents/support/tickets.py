@@ -11,7 +11,7 @@ from loopcap.agents.support.tables import ticket_replies
 from loopcap.agents.support.tools import ACTIONS
 from loopcap.errors import NotFoundError, UsageError
 from loopcap.outcome import Ticket
-from loopcap.store import history, threads
+from loopcap.store import history, schema, threads
 from loopcap.store.database import Database
 from loopcap.store.records import RunRecord
 from loopcap.store.schema import messages, runs, tickets
@@ -61,12 +61,14 @@ def reply(db: Database, ticket_id: str, text: str, author: str = "Support") -> M
     with db.write() as connection:
         ticket = _row(connection, ticket_id, lock=True)
         earlier = sa.select(sa.func.count()).where(ticket_replies.c.ticket_id == ticket.id)
+        touch = schema.threads.update().filter_by(id=ticket.thread_id)
+        touch = touch.values(updated_at=db.now_after(schema.threads.c.updated_at))
         insert = ticket_replies.insert().values(
             ticket_id=ticket.id,
             number=connection.scalar(earlier),
             author=storable(brief(author, 200)),
             text=storable(text.strip()),
-            created_at=db.now,
+            created_at=connection.scalar(touch.returning(schema.threads.c.updated_at)),
         )
         return _reply(connection.execute(insert.returning(ticket_replies)).one())
 

@@ -31,6 +31,16 @@ _couriers: dict[Database, threading.Event] = {}
 _hiring = threading.Lock()
 
 
+def _forget_couriers() -> None:
+    global _hiring
+    _hiring = threading.Lock()
+    _couriers.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_couriers)  # Threads do not survive a fork.
+
+
 def settings() -> tuple[str, bytes] | None:
     """The address and the signing key, or None if no webhook is set."""
     url, secret = os.environ.get(URL_VARIABLE), os.environ.get(SECRET_VARIABLE, "")
@@ -112,14 +122,18 @@ def _courier(db: Database) -> None:
             if not os.environ.get(URL_VARIABLE) or (wait is None and not woken.is_set()):
                 del _couriers[db]
                 return
-        woken.wait(max(wait or 0, 0.05))
+        woken.wait(min(max(wait or 0, 0.05), _HOLD_SECONDS))
 
 
 def _take_next(db: Database, after: str, ahead_of_time: bool) -> sa.Row[Any] | None:
     """Take an event by moving its due time, so that a sender that dies only delays it."""
     query = sa.select(outbox).where(outbox.c.id > after).order_by(outbox.c.id).limit(1)
     if not ahead_of_time:
-        query = query.where(outbox.c.due_at <= db.now)
+        # A time further off than any that we set means that the clock was set back.
+        waits = {n: max(delay, _HOLD_SECONDS) for n, delay in enumerate((0, *RETRY_SECONDS))}
+        longest = sa.case(waits, value=outbox.c.attempts, else_=max(waits.values()))
+        left = outbox.c.due_at - db.now
+        query = query.where((left <= 0) | (left > longest))
     with db.write() as connection:
         if row := connection.execute(query.with_for_update(skip_locked=True)).first():
             held = outbox.update().filter_by(id=row.id).values(due_at=db.now + _HOLD_SECONDS)
