@@ -36,7 +36,7 @@ def workbook(**sheets):
     "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 )
 def test_any_encoding_and_line_ending(encoding, ending):
-    text = "Café Größe\n12 €\n"
+    text = "Café Größe\nPreis: 12 € für alle\n"
     assert read_text(io.BytesIO(text.replace("\n", ending).encode(encoding))) == text
 
 
@@ -45,9 +45,14 @@ def test_any_encoding_and_line_ending(encoding, ending):
     [
         ("Товар можно вернуть в течение тридцати дней после доставки.\n", "cp1251"),
         ("商品は配達から三十日以内であれば返品することができます。\n", "cp932"),
-        ("plain\n" * 20_000 + "café\n", "cp1252"),
+        ("Товар можно вернуть в течение тридцати дней после доставки.\n", "koi8-r"),
+        ("Przesyłkę można zwrócić w ciągu trzydziestu dni od doręczenia.\n", "cp1250"),
+        ("Ürünü teslimattan sonra otuz gün içinde değiştirebilirsiniz.\n", "cp1254"),
+        ("plain\n" * 50_000 + "café\n", "cp1252"),
+        ("plain\n" * 50_000 + "café\n", "utf-8"),
+        ("\x1b[31mFAILED\x1b[0m café\n", "utf-8"),
     ],
-    ids=["cyrillic", "japanese", "late accent"],
+    ids=["cyrillic", "japanese", "koi8", "polish", "turkish", "late", "late utf-8", "colours"],
 )
 def test_windows_code_pages(text, encoding):
     assert read_text(io.BytesIO(text.encode(encoding))) == text
