@@ -20,7 +20,7 @@ from loopcap.store.records import Call, CallState
 from loopcap.text import brief, redact, storable, storable_json
 from loopcap.tools.admit import finish
 from loopcap.tools.paging import read_result
-from loopcap.tools.tool import Tool, ToolContext, tool_context
+from loopcap.tools.tool import Tool, ToolContext
 
 T = TypeVar("T")
 Execute = Callable[[], Coroutine[Any, Any, ToolMessage | Command[Any]]]
@@ -40,9 +40,7 @@ class GuardedToolNode(ToolNode):
     def __init__(self, tools: Mapping[str, Tool], budget: Budget) -> None:
         self.guarded = {read_result.name: read_result, **tools}
         self.budget = budget
-        # ToolNode reads from the original tool what it should inject.
-        originals = [getattr(tool, "inner", tool) for tool in self.guarded.values()]
-        super().__init__(originals, awrap_tool_call=self._wrap, handle_tool_errors=False)
+        super().__init__([], awrap_tool_call=self._wrap, handle_tool_errors=False)
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:  # noqa: A002
         return blocking(self.ainvoke(input, config, **kwargs))
@@ -68,8 +66,9 @@ class GuardedToolNode(ToolNode):
 
         async def execute_call() -> ToolMessage | Command[Any]:
             assert tool is not None
-            asked = request.tool_call | {"args": call.final_args}
-            return await execute(request.override(tool=tool, tool_call=asked))
+            result = await tool.execute(call.final_args, _context(run, call), request.state)
+            status = "success" if result.ok else "error"
+            return ToolMessage(result.text, tool_call_id=call.id, status=status)
 
         if call.has_result or call.waits:
             pass
@@ -119,7 +118,8 @@ async def _hindrance(run: Run, tool: Tool, call: Call) -> tuple[CallState, str] 
         return None if tool.idempotent and run.seconds_left > 0 else ("unknown", CUT_OFF)
     if call.state == "asked" and tool.prepare and run.seconds_left > 0:
         try:
-            pinned = await _bounded(run, tool, call, tool.call(tool.prepare, tool.check(call.args)))
+            preparing = tool.call(tool.prepare, call.args, _context(run, call))
+            pinned = await _bounded(run, tool, call, preparing)
             call.edited = storable_json(pinned)
         except Exception as error:
             return "failed", _error_text(error)
@@ -127,7 +127,7 @@ async def _hindrance(run: Run, tool: Tool, call: Call) -> tuple[CallState, str] 
         call.remark = REPEATED
         earlier = brief(twin.result, 300) or "it waits for a person"
         return "closed", f"Not run: the same action was already asked for in this run: {earlier}"
-    asks = call.state == "asked" and tool.needs_approval(call.final_args)
+    asks = call.state == "asked" and tool.needs_approval(call.final_args, _context(run, call))
     if run.seconds_left <= 0:
         return "closed", "Not run: this run's time is used up."
     if asks:
@@ -174,10 +174,13 @@ async def _attempt(run: Run, tool: Tool, call: Call, execute: Execute) -> tuple[
         return state, result
 
 
+def _context(run: Run, call: Call) -> ToolContext:
+    return ToolContext(run.context, f"{run.id}-{call.id}", run.thread_id, run.id)
+
+
 async def _bounded(run: Run, tool: Tool, call: Call, work: Coroutine[Any, Any, T]) -> T:
     """Give a tool its context and its time. One that ignores its cancellation is left behind."""
     seconds = max(0, min(tool.timeout or run.seconds_left, run.seconds_left))
-    tool_context.set(ToolContext(run.context, f"{run.id}-{call.id}", run.thread_id, run.id))
     with running(None):
         task = asyncio.create_task(without_exit(work))
     task.add_done_callback(drop_error)
