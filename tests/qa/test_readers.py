@@ -92,7 +92,7 @@ FORMATS = [
     (NUNIT2, {"A.a": "p", "A.b": "f", "A.c": "s"}),
     (NUNIT3, {"A.a": "p", "A.b": "f", "A.c": "s"}),
     (XUNIT, {"A.a": "p", "A.b": "f", "A.c": "s"}),
-    (TESTNG, {"S.T.C.m(b)": "r", "S.T.C.n(U)": "s"}),
+    (TESTNG, {"S.T.C.m(b)": "r", "S.T.C.n(U)": "s", "S.T.C.up (outside any test)": "f"}),
     (PLAYWRIGHT, {"a.spec.ts > t [webkit]": "r", "a.spec.ts > t [firefox]": "f"}),
     (CTRF, {"S > T > a": "r", "b": "s"}),
     (GO, {"p/q > TestA": "r"}),
@@ -151,7 +151,8 @@ def test_hosts_that_repeat_a_test_are_environments():
 
 def test_a_failed_attempt_keeps_its_message():
     assert message(suite(case("a", FAIL), case("a"))) == "boom"
-    assert message(go("run T", "output T x.go:1: no", "fail T", "run T", "pass T")) == "x.go:1: no"
+    retried = go("run T", "output T x.go:1: no", "fail T", "run T", "pass T", "pass")
+    assert message(retried) == "x.go:1: no"
 
 
 def test_control_characters_that_xml_forbids_are_tolerated():

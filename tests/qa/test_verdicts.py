@@ -32,6 +32,8 @@ ONE = "a" * 200
         ("pfffpp", "", "fixed", "a fix is assumed"),
         ("pffffffp", ONE, "fixed", "no new commit"),
         ("pfp", "abb", "flaky", "same commit (b)"),
+        ("pfp" + "p" * 20 + "fff", ONE, "broken", "last 3 runs"),
+        ("fpffpfpfff", ONE, "flaky", "same commit"),
         ("ppr", NEW, "flaky", "retry"),
         ("prpf", NEW, "flaky", "retry"),
         ("pfppfp", NEW, "flaky", "new commit; assumed"),
@@ -63,6 +65,24 @@ def test_verdict(strip, commits, verdict, reason):
 def test_each_environment_has_its_own_verdict(strips, expected):
     found = verdicts(triage({f"t@{env}": strip for env, strip in enumerate(strips)}, NEW))
     assert " ".join(found[key] for key in sorted(found)) == expected
+
+
+@pytest.mark.parametrize(
+    ("others", "verdict"),
+    [
+        ({"win-3.11": "pp", "linux-3.12": "pp"}, "flaky"),
+        ({"mac-3.12": "pp", "linux-3.12": "pp"}, "unsure"),
+        ({"win-3.11": "p-", "linux-3.12": "pp"}, "unsure"),
+        ({"win-3.11": "pf", "linux-3.12": "pp", "linux-3.11": "pp"}, "broken"),
+        ({"win-3.11": "pp", "linux-3.12": "pp", "linux-3.11": "pf"}, "unsure"),
+    ],
+)
+def test_a_first_failure_with_no_trait_to_blame_is_flaky_but_not_excused(others, verdict):
+    found = triage({f"t@{env}": strip for env, strip in {"win-3.12": "pf", **others}.items()}, NEW)
+    (finding,) = (f for f in found.findings if f.env == "win-3.12")
+    assert finding.verdict == verdict
+    assert finding.blocks({"broken", "unsure"})
+    assert verdict == "broken" or finding.rerun.startswith("Rerun commit b in win-3.12: ")
 
 
 def test_the_first_bad_commit_is_found_behind_a_very_long_streak():
@@ -99,6 +119,7 @@ def test_any_history_gets_a_verdict_that_fits_it(strips, commits):
         seen = histories[f"t@{finding.env}"].replace("-", "").replace("s", "")
         assert finding.verdict != "broken" or seen.endswith("f")
         assert finding.verdict not in ("fixed", "stable") or seen.endswith("p")
+        assert finding.verdict != "unsure" or finding.rerun in finding.reason
         assert finding.verdict != "flaky" or (seen.strip("f") and seen.strip("p"))
 
 

@@ -53,13 +53,19 @@ def import_reports(
 ) -> None:
     """Add test reports to the history."""
     from loopcap.agents.qa import store
-    from loopcap.agents.qa.batch import read_batch
+    from loopcap.agents.qa.batch import read_batch, unread
     from loopcap.agents.qa.ci import Labels, ci_labels
     from loopcap.store.database import Database
 
-    batch = read_batch(paths, Labels(run, commit, branch, env), ci_labels())
+    labels = Labels(run, commit, branch, env), ci_labels()
+    try:
+        batch = read_batch(paths, *labels)
+    except UsageError as error:
+        if lost := unread([str(error)], *labels):
+            store.save(Database.open(db), lost)
+        raise
     totals = batch.totals()
-    changed = store.save(Database.open(db), batch.parts, keep)
+    changed = store.save(Database.open(db), batch.parts + unread(batch.damaged, *labels), keep)
     for note in batch.damaged + batch.notes:
         warn(note)
     if batch.parts and not changed:
@@ -163,11 +169,13 @@ def _verdicts(listed: str) -> set[str]:
 
 
 def _gate(triage: "Triage", verdicts: set[str]) -> None:
-    if blockers := [f for f in triage.findings if f.failing and f.verdict in verdicts]:
+    if blockers := [finding for finding in triage.findings if finding.blocks(verdicts)]:
         listed = " or ".join(sorted(verdicts))
         warn(f"Failing in the latest run, and {listed}: {count(len(blockers), 'test')}.")
+        if new := sum(finding.verdict not in verdicts for finding in blockers):
+            warn(f"That includes {count(new, 'failure')} not yet known to be a flake.")
         raise typer.Exit(1)
-    if not triage.findings or not triage.is_whole:
+    if not triage.findings or triage.gaps:
         raise UsageError("Results are missing, so --fail-on cannot pass. Check the reports.")
 
 

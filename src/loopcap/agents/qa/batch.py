@@ -10,12 +10,15 @@ from loopcap.agents.qa.ci import Labels
 from loopcap.agents.qa.readers import read_report
 from loopcap.agents.qa.results import (
     FAILED,
+    FAULTS,
     PASSED,
     RETRIED,
     SKIPPED,
+    UNREAD,
     NotAReportError,
     Run,
     clean,
+    failure,
 )
 from loopcap.agents.qa.sources import Paths, natural, open_files
 from loopcap.errors import UsageError
@@ -52,7 +55,8 @@ class Batch:
     damaged: list[str] = field(default_factory=list)
 
     def totals(self) -> dict[str, int]:
-        tally = Counter(r.status for run in merge(self.parts) for r in run.results.values())
+        results = (item for run in merge(self.parts) for item in run.results.items())
+        tally = Counter(result.status for test, result in results if not test.endswith(FAULTS))
         return {
             "files": self.files,
             "cases": tally.total(),
@@ -71,7 +75,7 @@ def read_batch(paths: Paths, given: Labels = _NO_LABELS, ci: Labels = _NO_LABELS
         advice = [f"No report was found. loopcap reads {FORMATS}."]
         raise UsageError("\n".join(batch.notes + (batch.damaged or advice)))
     batch.files = len(reports)
-    labels = Labels(*(clean(mine or theirs) for mine, theirs in zip(given, ci, strict=True)))
+    labels = _combined(given, ci)
     plain = []
     for report in reports:
         if report.is_history:  # The job that imports a history did not produce it.
@@ -91,6 +95,23 @@ def read_batch(paths: Paths, given: Labels = _NO_LABELS, ci: Labels = _NO_LABELS
             batch.parts.append(run)
     batch.notes += _doubts(groups, ordered)
     return batch
+
+
+def unread(problems: list[str], given: Labels, ci: Labels) -> list[Run]:
+    """Return the part of a run which records that reports were lost, if the run has an id.
+
+    Without it, a later gate would judge the files that were left, or the run before.
+    """
+    key, commit, branch, env = _combined(given, ci)
+    if not (problems and key):
+        return []
+    result = failure(f"Run {key} is incomplete; import it whole, under a new --run.", *problems[:3])
+    files = [_made_up_key(result.message)]
+    return [Run(key, env, commit, branch, named=True, results={UNREAD: result}, files=files)]
+
+
+def _combined(given: Labels, ci: Labels) -> Labels:
+    return Labels(*(clean(mine or theirs) for mine, theirs in zip(given, ci, strict=True)))
 
 
 def merge(parts: list[Run]) -> list[Run]:

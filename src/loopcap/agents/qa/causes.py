@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from functools import lru_cache
 
+from loopcap.agents.qa.errors import without_stack
 from loopcap.agents.qa.history import History
 from loopcap.text import brief
 
@@ -12,14 +13,11 @@ _ASSERTION = re.compile(r"assert|expect(ed)?\b", re.IGNORECASE)
 _IDS = re.compile(
     r"0x[0-9a-f]+|\b(?=[a-f-]*\d)[0-9a-f-]{7,}\b|[\d.]+ ?m?s\b|(?<=/tmp/)\S+", re.IGNORECASE
 )
-_FRAME = re.compile(r"\n *\t*(?:at |File \"|def |self = |@|Call log:|goroutine \d|>? *\d+ \|)")
 
 
 def headline(message: str) -> str:
     """The message on one line, without its stack."""
-    if message.startswith("Traceback"):  # Python puts the error last.
-        message = next((s for s in message.splitlines()[1:] if s[:1].strip()), message)
-    return brief(_FRAME.split(message, 1)[0], 200)
+    return brief(without_stack(message), 200)
 
 
 @lru_cache(4096)

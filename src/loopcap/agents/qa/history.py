@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from loopcap.agents.qa.results import Run
+from loopcap.agents.qa.results import FAILED, FAULTS, SKIPPED, UNREAD, Run
 from loopcap.text import brief
 
 _USUAL_DEFAULTS = ({"main", "master"}, {"trunk"}, {"develop"})
@@ -15,26 +15,52 @@ class History:
 
     def __init__(self, runs: list[Run], branch: str = "", default_branch: str = "") -> None:
         self.runs = _choose(runs, branch, default_branch)
-        self.notes = _branch_notes(runs, self.runs, branch)
+        self.notes = _branch_notes(runs, self.runs)
         self.builds = _number_builds(self.runs)  # For each run, the matrix build that it is in.
         self.results: dict[str, dict[str, list[int]]] = {}  # Env, test, its coded results.
         self.messages: list[dict[str, str]] = [{} for _ in self.runs]  # Run, test, its error.
+        self.faults: list[dict[str, str]] = [{} for _ in self.runs]  # The same, outside tests.
+        self.branch = branch
+        self.branches = sorted({run.branch for run in runs} - {""})  # Also those not read.
 
     @classmethod
     def of(cls, runs: list[Run], branch: str = "", default_branch: str = "") -> "History":
         history = cls(runs, branch, default_branch)
         for place, run in enumerate(history.runs):
             results, run.results = run.results, {}
-            history.add(place, ((test, result.status) for test, result in results.items()))
             history.messages[place] = {t: r.message for t, r in results.items() if r.message}
+            history.add(place, ((test, result.status) for test, result in results.items()))
         return history
 
     def add(self, place: int, statuses: Iterable[tuple[str, int]]) -> None:
-        """Add a run's results. Runs must be added in order."""
+        """Add a run's results. Runs must be added in order, each after its messages."""
         tests = self.results.setdefault(self.runs[place].env, defaultdict(list))
         codes = [place * 4 + status for status in range(4)]
         for test, status in statuses:
-            tests[test].append(codes[status])
+            if status == FAILED and test.endswith(FAULTS):
+                self.faults[place][test] = self.messages[place].pop(test, "")
+            else:
+                tests[test].append(codes[status])
+
+    def gaps(self, latest: set[int]) -> list[str]:
+        """Say why the latest run may not be the whole of what a gate is asked about."""
+        found = [self.faults[place][UNREAD] for place in latest if UNREAD in self.faults[place]]
+        silent = {self.runs[place].env for place in latest}
+        executed = False
+        for env in list(silent):
+            for codes in self.results[env].values():
+                if codes[-1] >> 2 in latest:
+                    silent.discard(env)
+                    if executed := executed or codes[-1] & 3 != SKIPPED:
+                        break
+        if latest and (silent or not executed):
+            where = f" in {min(silent)}" if any(silent) else ""
+            found.append(f"No test ran in the latest run{where}.")
+        if self.branch and self.branches and self.branch not in self.branches:
+            found.append(
+                f"There are no runs on {self.branch}, so this is the default branch alone."
+            )
+        return found
 
     def latest(self) -> set[int]:
         """The places of the latest run: all its environments, and shards imported one by one."""
@@ -87,11 +113,9 @@ def _choose(runs: list[Run], branch: str, default_branch: str) -> list[Run]:
     return sorted(chosen, key=lambda run: (run.branch not in default, run.time or math.inf))
 
 
-def _branch_notes(runs: list[Run], chosen: list[Run], branch: str) -> list[str]:
+def _branch_notes(runs: list[Run], chosen: list[Run]) -> list[str]:
     present = {run.branch for run in runs}
     if runs and not chosen:
         names = brief(", ".join(sorted(present)), 200)
         return [f"There are runs only on {names}. Give --branch or --default-branch."]
-    if branch and branch not in present and present - {""}:
-        return [f"There are no runs on {branch}, so this is the default branch alone."]
     return []

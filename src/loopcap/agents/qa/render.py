@@ -148,5 +148,5 @@ def _code(text: str) -> str:
 
 def _prose(reason: str) -> str:
     """Our own sentence, in which a commit or an environment is somebody else's text."""
-    plain = re.fullmatch(r"[\w ,.;()/-]*", reason) and not re.search(r"www\.|\b_", reason)
+    plain = re.fullmatch(r"[\w ,.:;()/-]*", reason) and not re.search(r"www\.|\b_|:\S", reason)
     return reason if plain else _code(reason)

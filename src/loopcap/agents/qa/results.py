@@ -6,20 +6,27 @@ import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import lru_cache
 from sys import intern
 from typing import NamedTuple
 
 from loopcap.errors import UsageError
-from loopcap.text import storable
+from loopcap.text import count, storable
 
 # These numbers are stored. RETRIED is a pass that followed a failed attempt in the same run.
 PASSED, FAILED, RETRIED, SKIPPED = range(4)
 MARKS = "pfrs"
 
+# A run's own faults are stored as failed results, under names that end in one of these.
+OUTSIDE, UNREAD = "(outside any test)", "(unread reports)"
+FAULTS = (OUTSIDE, UNREAD)
+
 MAX_NAME = 500
 MAX_LABEL = 150
 MAX_MESSAGE = 1000
 _COLOURS = re.compile(r"(?:\x1b|#x1B)\[[\d;]*m")
+_ERROR_CLASS = re.compile(r"[A-Z]\w*[a-z][A-Z]\w*|[A-Z]{2,}[a-z]\w*")
+_DURATION = re.compile(r"(?:(\d+):(\d+):)?(\d*\.?\d+(?:[eE]-\d+)?) ?(m?s)?")
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?")
 
 
@@ -33,6 +40,13 @@ class NotAReportError(UsageError):
 class Result(NamedTuple):
     status: int
     message: str = ""
+    milliseconds: int | None = None
+
+    def timed(self, duration: object, unit: str = "s") -> "Result":
+        """Add a duration: a number in `unit`, a number with its own unit, or h:mm:ss."""
+        if self.status == SKIPPED or duration in (None, ""):
+            return self
+        return _timed(self, str(duration)[:40], unit)
 
     def after(self, earlier: "Result | None") -> "Result":
         """Merge two attempts: the later one decides, and a failure's message is kept."""
@@ -41,11 +55,22 @@ class Result(NamedTuple):
         if self.status == SKIPPED:
             return earlier
         if self.status == PASSED and earlier.status in (FAILED, RETRIED):
-            return Result(RETRIED, earlier.message)
+            return Result(RETRIED, earlier.message, self.milliseconds)
         return self
 
 
 PASS, SKIP = Result(PASSED), Result(SKIPPED)
+
+
+@lru_cache(16384)  # So a million results share a few objects.
+def _timed(result: Result, duration: str, unit: str) -> Result:
+    plain = duration.strip().replace(",", "" if "." in duration else ".")
+    if not (found := _DURATION.fullmatch(plain)):
+        return result
+    hours, minutes, number, own_unit = found.groups()
+    total = float(number) * (1 if (own_unit or unit) == "ms" else 1000)
+    total += (int(hours or 0) * 60 + int(minutes or 0)) * 60_000
+    return result._replace(milliseconds=round(total)) if total < 2**31 - 1 else result
 
 
 def failure(*texts: object, status: int = FAILED) -> Result:
@@ -56,6 +81,16 @@ def failure(*texts: object, status: int = FAILED) -> Result:
         if not any(text in other for other in kept):
             kept = [*(other for other in kept if not _opens_with(text, other)), text]
     return Result(status, intern(storable("\n".join(kept)[:MAX_MESSAGE])))
+
+
+def typed(error_type: str, message: str, stack: str) -> Result:
+    """Make a failure that names its class of error, if the texts do not."""
+    name = error_type.rpartition(".")[2]
+    if not (message or stack):
+        return failure(error_type)
+    if _ERROR_CLASS.fullmatch(name) and name not in message and name not in stack:
+        message = f"{error_type}: {message or stack}"
+    return failure(message, stack)
 
 
 def _opens_with(text: str, part: str) -> bool:
@@ -87,7 +122,7 @@ class Cases:
     def __init__(self) -> None:
         self.runs: dict[str, Run] = {}
         self.time: float | None = None
-        self.notes: list[str] = []
+        self.faults: dict[str, Result] = {}
         self._namesakes: dict[tuple[str, str], int] = {}
 
     def run(self, env: str = "") -> Run:
@@ -102,6 +137,15 @@ class Cases:
             number = self._namesakes[env, test] = self._namesakes.get((env, test), 1) + 1
             name = f"{test} #{number}"
         results[name] = result
+
+    def fault(self, where: str, *texts: object) -> None:
+        """Record a failure that is no test's own: a crash, a set-up, a build or a bare count."""
+        self.faults.setdefault(f"{clean(where, MAX_LABEL)} {OUTSIDE}".lstrip(), failure(*texts))
+
+    def check_count(self, where: str, claimed: int, listed: int, *texts: object) -> None:
+        if claimed > listed:
+            said = f"The report claims {count(claimed, 'failure')} here, and lists {listed}."
+            self.fault(where, *(texts if any(texts) else [said]))
 
     def date(self, stamp: object) -> None:
         """Date the file by the first time that it states."""

@@ -1,10 +1,11 @@
 """The verdict on one test in one environment. docs/flaky-tests.md lists the same rules."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
+from loopcap.agents.qa.errors import same_kind
 from loopcap.agents.qa.results import Run
 from loopcap.text import count
 
@@ -14,6 +15,14 @@ WINDOW = 100  # The results that count as recent.
 QUIET = 50  # This many straight passes clear a test.
 LONG_STREAK = 6
 STREAK = 3
+UNLIKELY = 0.05
+
+
+class Judgement(NamedTuple):
+    verdict: Verdict
+    reason: str
+    is_known: bool = False  # It is flaky, and any present failure is like its earlier flakes.
+    rerun: str = ""  # What would settle the verdict.
 
 
 @dataclass
@@ -23,7 +32,10 @@ class Record:
     env: str
     marks: str  # p, f, or r for a pass on retry.
     runs: list[Run]
-    excused: set[int] = field(default_factory=set)  # The failures that were part of a mass failure.
+    errors: dict[int, str] = field(default_factory=dict)  # The message of each f and r.
+    ignored: set[int] = field(
+        default_factory=set
+    )  # Failures that are no evidence, as in an outage.
     widespread: set[int] = field(default_factory=set)  # Those that most environments shared.
 
     @cached_property
@@ -38,12 +50,12 @@ class Record:
     @cached_property
     def proof(self) -> str:
         """Why the same code is known to have failed and then passed, or ""."""
-        if retries := sum(m == "r" and i not in self.excused for i, m in enumerate(self.marks)):
+        if retries := sum(m == "r" and i not in self.ignored for i, m in enumerate(self.marks)):
             return f"passed on a retry in {count(retries, 'run')}"
         for failures in reversed(self.recoveries):
             commit = self.runs[failures[-1]].commit
             # A long streak that ends with no new commit means that the world changed.
-            brief = len(failures) < LONG_STREAK and failures[-1] not in self.excused
+            brief = len(failures) < LONG_STREAK and failures[-1] not in self.ignored
             if brief and commit and commit == self.runs[failures.stop].commit:
                 return f"failed and then passed on the same commit ({short(commit)})"
         return ""
@@ -51,9 +63,21 @@ class Record:
     @cached_property
     def blips(self) -> int:
         """How many failures stand alone between passes. Two pairs count as one."""
-        ignored = self.excused | self.widespread
+        ignored = self.ignored | self.widespread
         lengths = [len(failures) for failures in self.recoveries if failures[0] not in ignored]
         return lengths.count(1) + lengths.count(2) // 2
+
+    @property
+    def is_streak_unusual(self) -> bool:
+        """Whether its earlier failure rate makes so many failures in a row unlikely."""
+        before = self.marks[: len(self.marks) - self.streak]
+        rate = (len(before) - before.count("p") + 1) / (len(before) + 2)
+        return self.streak >= STREAK and rate ** (self.streak - 1) < UNLIKELY
+
+    def about(self, error: str) -> "Record":
+        """Return the record with only errors of this kind as evidence."""
+        others = {index for index, seen in self.errors.items() if not same_kind(seen, error)}
+        return replace(self, ignored=self.ignored | others)
 
 
 @dataclass
@@ -62,15 +86,15 @@ class Matrix:
 
     failing: int  # How many environments failed in the run of this one's latest result.
     ran: int
-    proven: Record | None  # One in which it failed and then passed on the same code.
-    blips: int
+    passed: list[str] = field(default_factory=list)  # Those that passed in that run.
+    records: list[Record] = field(default_factory=list)
 
     @property
     def is_widespread(self) -> bool:
         return self.failing >= 2 and self.failing * 2 > self.ran
 
 
-def judge(record: Record, matrix: Matrix) -> tuple[Verdict, str]:
+def judge(record: Record, matrix: Matrix) -> Judgement:
     if not record.runs[-1].ordered:
         return _without_order(record)
     if record.streak:
@@ -78,33 +102,41 @@ def judge(record: Record, matrix: Matrix) -> tuple[Verdict, str]:
     return _passing(record)
 
 
-def _failing(record: Record, matrix: Matrix) -> tuple[Verdict, str]:
-    streak = record.streak
+def _failing(record: Record, matrix: Matrix) -> Judgement:
+    streak, last = record.streak, len(record.marks) - 1
     in_a_row = f"Failed the last {streak} runs in a row."
     if streak == len(record.marks):
         in_a_row = f"Failed all {streak} of its {'recent ' if streak == WINDOW else ''}runs."
     spread = f"Fails in {matrix.failing} of {matrix.ran} environments in its latest run."
     if streak >= LONG_STREAK:
-        return "broken", in_a_row
+        return Judgement("broken", in_a_row)
     if matrix.is_widespread and matrix.failing >= 3:
-        return "broken", spread
-    if len(record.marks) - 1 not in record.excused and (reason := _flakiness(record, matrix)):
-        return "flaky", reason
+        return Judgement("broken", spread)
+    error, in_outage, news = record.errors[last], last in record.ignored, ""
+    if not in_outage:
+        if reason := _flakiness(record.about(error), [r.about(error) for r in matrix.records]):
+            return Judgement("flaky", reason, is_known=True)
+        if _flakiness(record, matrix.records) and (record.proof or record.blips):
+            news = " Its earlier failures did not show this error."
     if streak >= STREAK:
-        return "broken", in_a_row
-    if matrix.failing >= 2:
-        return "broken", spread
-    commit = record.runs[-1].commit
+        return Judgement("broken", in_a_row + news)
+    is_stray = _is_stray(record, matrix)
+    if matrix.failing >= 2 and (matrix.is_widespread or not is_stray):
+        return Judgement("broken", spread + news)
+    more = count(STREAK - streak, "more failure")
+    rerun = f"Rerun {_target(record)}: a pass clears it, and {more} would make it broken."
+    if is_stray and matrix.failing == 1 and not in_outage:
+        reason = f"Failed only here, of {matrix.ran} environments, and those most like it passed."
+        return Judgement("flaky", f"{reason} It is not known to flake this way.", rerun=rerun)
     seen = "Failed the last 2 runs" if streak == 2 else "Failed once, in its latest run"
     if len(record.marks) == 1:
         seen = "Failed in its only run"
-    rerun = f"commit {short(commit)}" if commit else "it on the same commit"
-    return "unsure", f"{seen}, which is too little to tell. Rerun {rerun}."
+    return Judgement("unsure", f"{seen}, which is too little to tell.{news}", rerun=rerun)
 
 
-def _flakiness(record: Record, matrix: Matrix) -> str:
-    """Why the present failures are likely to be more flakiness, or ""."""
-    if record.proof:
+def _flakiness(record: Record, everywhere: list[Record]) -> str:
+    """Say why the present failures are likely to be more flakiness, or return ""."""
+    if record.proof and not record.is_streak_unusual:
         return _sentence(record.proof)
     if record.streak >= STREAK:
         return ""
@@ -113,45 +145,68 @@ def _flakiness(record: Record, matrix: Matrix) -> str:
         return _isolated(record)
     if record.streak == len(record.marks):  # What never passed here may be unable to.
         return ""
-    if matrix.proven:
-        return f"In {matrix.proven.env or 'another environment'} it {matrix.proven.proof}."
-    if matrix.blips + fresh >= 2:
+    if proven := next((other for other in everywhere if other.proof), None):
+        return f"In {proven.env or 'another environment'} it {proven.proof}."
+    if sum(other.blips for other in everywhere) + fresh >= 2:
         return f"Has isolated failures in other environments too. {_assumption(record)}"
     return ""
 
 
-def _passing(record: Record) -> tuple[Verdict, str]:
+def _is_stray(record: Record, matrix: Matrix) -> bool:
+    """Say whether a fresh failure has no trait of its environment to blame.
+
+    A fault in the code follows a trait: if windows-3.12 fails while windows-3.11 and linux-3.12
+    pass, it is neither Windows nor 3.12.
+    """
+    cleared = {trait for env in matrix.passed for trait in traits(env)}
+    own = traits(record.env)
+    return record.marks.endswith("pf") and len(own) > 1 and cleared.issuperset(own)
+
+
+def _passing(record: Record) -> Judgement:
     quiet = len(record.marks) - len(record.marks.rstrip("p"))
     if quiet >= QUIET:
-        return "stable", f"No failures in the last {quiet} runs."
+        return Judgement("stable", f"No failures in the last {quiet} runs.")
     if record.proof:
-        return "flaky", _sentence(record.proof)
+        return Judgement("flaky", _sentence(record.proof), is_known=True)
     if record.blips >= 2:
-        return "flaky", _isolated(record)
+        return Judgement("flaky", _isolated(record), is_known=True)
     passes = f"Passed the last {quiet} runs" if quiet > 1 else "Passed its latest run"
-    if not record.recoveries or record.recoveries[-1][-1] in record.excused:
-        return "fixed", f"{passes}, after failing along with many other tests."
+    if not record.recoveries or record.recoveries[-1][-1] in record.ignored:
+        return Judgement("fixed", f"{passes}, after failing along with many other tests.")
     failures = record.recoveries[-1]
     bad, good = record.runs[failures[-1]].commit, record.runs[failures.stop].commit
     after = f"{passes}, after {count(len(failures), 'failure')}"
     if bad and good:
         ended = f"commit {short(good)} ended" if bad != good else "ended with no new commit"
-        return "fixed", f"{after} that {ended}."
+        return Judgement("fixed", f"{after} that {ended}.")
     if len(failures) == 1:
-        return "unsure", f"{after} on an unknown commit. Rerun it a few times to tell."
-    return "fixed", f"{after} in a row. No commit is known, so a fix is assumed."
+        rerun = (
+            f"Rerun {_target(record)} up to {count(QUIET - quiet, 'time')}: one more lone failure "
+            "would make it flaky, and none stable."
+        )
+        return Judgement("unsure", f"{after} on an unknown commit.", rerun=rerun)
+    return Judgement("fixed", f"{after} in a row. No commit is known, so a fix is assumed.")
 
 
-def _without_order(record: Record) -> tuple[Verdict, str]:
+def _without_order(record: Record) -> Judgement:
     runs, failures = len(record.marks), record.marks.count("f")
-    if "r" in record.marks:
-        return "flaky", f"Passed on a retry in {count(record.marks.count('r'), 'run')}."
+    flakes = [error for index, error in record.errors.items() if record.marks[index] == "r"]
+    if flakes and all(any(same_kind(e, f) for f in flakes) for e in record.errors.values()):
+        return Judgement("flaky", f"Passed on a retry in {count(len(flakes), 'run')}.", True)
     if failures == runs >= STREAK:
-        return "broken", f"Failed all {runs} of its runs."
+        return Judgement("broken", f"Failed all {runs} of its runs.")
     seen = f"Failed {failures} of {runs} runs whose order is unknown"
     if runs == 1:
         seen = "Failed in its only run"
-    return "unsure", f"{seen}, which is too little to tell. Rerun it on the same commit."
+    rerun = f"Rerun {_target(record)} {STREAK} times, and import the runs one at a time."
+    return Judgement("unsure", f"{seen}, which is too little to tell.", rerun=rerun)
+
+
+def _target(record: Record) -> str:
+    commit = record.runs[-1].commit
+    what = f"commit {short(commit)}" if commit else "it on the same commit"
+    return f"{what} in {record.env}" if record.env else what
 
 
 def _isolated(record: Record) -> str:
@@ -167,6 +222,11 @@ def _assumption(record: Record) -> str:
 
 def _sentence(clause: str) -> str:
     return f"{clause[0].upper()}{clause[1:]}."
+
+
+def traits(env: str) -> list[str]:
+    """Split the name of an environment into its parts, such as windows and py3.12."""
+    return re.findall(r"[^\W_]+(?:\.\d+)*", env.casefold())
 
 
 def short(commit: str) -> str:

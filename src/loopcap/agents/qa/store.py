@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from loopcap.agents.qa.batch import merge
 from loopcap.agents.qa.history import History
-from loopcap.agents.qa.results import Result, Run
+from loopcap.agents.qa.results import FAULTS, Result, Run
 from loopcap.agents.qa.tables import test_files, test_names, test_results, test_runs
 from loopcap.store.database import Database
 
@@ -25,6 +25,12 @@ def save(database: Database, parts: list[Run], keep: int | None = None) -> int:
         runs = merge(_new_parts(connection, parts))
         stored = _run_ids(connection, runs)
         now = time.time()
+        newest = connection.scalar(sa.select(sa.func.max(test_runs.c.started_at))) or now
+        for run in runs:
+            if _identity(run) in stored:
+                _forget_faults(connection, stored[_identity(run)], run)
+            elif not run.time and all(test.endswith(FAULTS) for test in run.results):
+                run.time = newest + 0.001  # Reports keep their own clocks, which may not be ours.
         fresh = (run for run in runs if _identity(run) not in stored)
         _insert(connection, test_runs.insert(), (_run_row(run, now) for run in fresh))
         ids = _run_ids(connection, runs)
@@ -111,6 +117,19 @@ def _new_parts(connection: sa.Connection, parts: list[Run]) -> list[Run]:
     return new
 
 
+def _forget_faults(connection: sa.Connection, run_id: int, again: Run) -> None:
+    """Drop a stored run's faults if all its tests have come again, as when a job is retried."""
+    of_run = test_results.c.run_id == run_id
+    named = test_names.join(test_results, test_results.c.test_id == test_names.c.id)
+    query = sa.select(test_names.c.name, test_names.c.id).select_from(named).where(of_run)
+    is_fault = sa.or_(*(test_names.c.name.endswith(ending) for ending in FAULTS))
+    if faults := [row.id for row in connection.execute(query.where(is_fault))]:
+        tests = set(connection.scalars(query.where(~is_fault)))
+        if tests and tests <= again.results.keys():
+            stale = test_results.c.test_id.in_(faults)
+            connection.execute(test_results.delete().where(of_run, stale))
+
+
 def _save_results(
     connection: sa.Connection, results: Iterable[tuple[int, str, Result]], stored_runs: set[int]
 ) -> None:
@@ -129,7 +148,7 @@ def _save_results(
                 rows[run, test] = rows[run, test].after(Result(status, message or ""))
         values = (
             {"run_id": run, "test_id": test, "status": status, "message": message or None}
-            for (run, test), (status, message) in rows.items()
+            for (run, test), (status, message, _) in rows.items()
         )
         _insert(connection, test_results.insert(), values)
 

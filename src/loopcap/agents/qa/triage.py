@@ -2,19 +2,21 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, get_args
 
 from loopcap.agents.qa.causes import cause_of, headline, mass_failures
 from loopcap.agents.qa.history import History
-from loopcap.agents.qa.results import FAILED, MARKS, PASSED, RETRIED, SKIPPED, Run
-from loopcap.agents.qa.rules import WINDOW, Matrix, Record, Verdict, judge, short
+from loopcap.agents.qa.results import FAILED, MARKS, OUTSIDE, PASSED, RETRIED, SKIPPED, Run
+from loopcap.agents.qa.rules import WINDOW, Judgement, Matrix, Record, Verdict, judge, short
 from loopcap.text import count
 
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 STRIP = 30
+_UNSKIP = "Run it once without the skip."
+_NEVER_RAN = f"Skipped in every run, so nothing is known. {_UNSKIP}"
 _SAYS_NOTHING = {"", "failed", "failure", "error"}
 
 
@@ -32,6 +34,13 @@ class Finding:
     cause: int | None = None
     last_good_commit: str | None = None
     first_bad_commit: str | None = None
+    is_known: bool = False  # It is flaky, and any present failure is like its earlier flakes.
+    rerun: str | None = None
+
+    def blocks(self, verdicts: Collection[str]) -> bool:
+        """Say whether it stops a gate. What is neither broken nor a known flake is in doubt."""
+        in_doubt = self.verdict != "broken" and not self.is_known
+        return self.failing and (self.verdict in verdicts or (in_doubt and "unsure" in verdicts))
 
     @property
     def history(self) -> str:
@@ -45,6 +54,8 @@ class Finding:
             "verdict": self.verdict,
             "reason": self.reason,
             "failing": self.failing,
+            "excused": self.failing and self.is_known,
+            "rerun": self.rerun,
             "runs": self.runs,
             "failures": self.failures,
             "failure_rate": round(self.failures / self.runs, 4) if self.runs else None,
@@ -72,11 +83,11 @@ class Triage:
         self, history: History, notes: Sequence[str] = (), damaged: Sequence[str] = ()
     ) -> None:
         self.runs: list[Run] = history.runs
-        self.notes = [*damaged, *notes, *history.notes]
-        self.is_whole = not damaged
         self.builds = history.builds
-        self._history = history
-        self._latest = history.latest()
+        self.history = history
+        self.latest = history.latest()
+        self.gaps = [*damaged, *history.gaps(self.latest)]  # Why no gate can pass.
+        self.notes = list(dict.fromkeys([*self.gaps, *notes, *history.notes]))
         self._mass = mass_failures(history)
         troubled: dict[str, None] = {}
         quiet = []
@@ -88,6 +99,7 @@ class Triage:
                 else:
                     quiet.append(_never_failed(test, env, codes, statuses.count(PASSED)))
         self.findings = sorted((f for test in troubled for f in self._judge(test)), key=_rank)
+        self.findings[:0] = self._run_failures()
         self.causes = _group(self.findings)
         self.findings += sorted(quiet, key=lambda finding: not finding.runs)
 
@@ -95,8 +107,17 @@ class Triage:
         tally = Counter(finding.verdict for finding in self.findings)
         return {verdict: tally[verdict] for verdict in VERDICTS if tally[verdict]}
 
+    def _run_failures(self) -> Iterator[Finding]:
+        """Yield what failed outside any test in the latest run. No history excuses that."""
+        for place in sorted(self.latest):
+            for name, message in self.history.faults[place].items():
+                if name.endswith(OUTSIDE):
+                    reason = "Failed outside any test, so results may be missing."
+                    env, codes = self.runs[place].env, [place * 4 + FAILED]
+                    yield Finding(name, env, "broken", reason, 1, 1, codes, True, message)
+
     def _judge(self, test: str) -> Iterator[Finding]:
-        series = {env: tests[test] for env, tests in self._history.results.items() if test in tests}
+        series = {env: tests[test] for env, tests in self.history.results.items() if test in tests}
         recent = {env: self._recent(codes) for env, codes in series.items()}
         ran: Counter[int] = Counter()
         failed: Counter[int] = Counter()
@@ -106,18 +127,20 @@ class Triage:
                 failed.update(self.builds[c >> 2] for c in codes if c & 3 == FAILED)
         records = [self._record(test, env, codes, ran, failed) for env, codes in recent.items()]
         in_order = [record for record in records if record.runs and record.runs[-1].ordered]
-        proven = next((record for record in in_order if record.proof), None)
-        blips = sum(record.blips for record in in_order)
         for record in records:
             codes = series[record.env]
             if record.marks.strip("p"):
                 now = self.builds[recent[record.env][-1] >> 2]
-                verdict, reason = judge(record, Matrix(failed[now], ran[now], proven, blips))
-                yield self._finding(test, record, verdict, reason, codes)
+                passed = [env for env in recent if self._passed_in(now, recent[env])]
+                judged = judge(record, Matrix(failed[now], ran[now], passed, in_order))
+                yield self._finding(test, record, judged, codes)
             elif any(code & 3 in (FAILED, RETRIED) for code in codes):
                 passes = len(record.marks)
                 reason = f"No failures in the last {count(passes, 'run')}."
                 yield Finding(test, record.env, "stable", reason, passes, 0, codes)
+
+    def _passed_in(self, build: int, codes: list[int]) -> bool:
+        return bool(codes) and codes[-1] & 3 == PASSED and self.builds[codes[-1] >> 2] == build
 
     def _recent(self, codes: list[int]) -> list[int]:
         recent = [code for code in codes if code & 3 != SKIPPED][-WINDOW:]
@@ -130,26 +153,24 @@ class Triage:
     ) -> Record:
         marks = "".join([MARKS[code & 3] for code in codes])
         record = Record(env, marks, [self.runs[code >> 2] for code in codes])
-        for index, code in enumerate(codes if self._mass or ran else ()):
+        for index, code in enumerate(codes):
             if code & 3 != PASSED:
-                message = self._history.messages[code >> 2].get(test, "")
-                if cause_of(message) in self._mass.get(code >> 2, ()):
-                    record.excused.add(index)
+                message = record.errors[index] = self.history.messages[code >> 2].get(test, "")
+                if code >> 2 in self._mass and cause_of(message) in self._mass[code >> 2]:
+                    record.ignored.add(index)
                 now = self.builds[code >> 2]
-                if Matrix(failed[now], ran[now], None, 0).is_widespread:
+                if ran and Matrix(failed[now], ran[now]).is_widespread:
                     record.widespread.add(index)
         return record
 
-    def _finding(
-        self, test: str, record: Record, verdict: Verdict, reason: str, codes: list[int]
-    ) -> Finding:
-        runs = len(record.marks)
-        finding = Finding(
-            test, record.env, verdict, reason, runs, runs - record.marks.count("p"), codes
-        )
+    def _finding(self, test: str, record: Record, judged: Judgement, codes: list[int]) -> Finding:
+        runs, verdict = len(record.marks), judged.verdict
+        reason, failures = f"{judged.reason} {judged.rerun}".strip(), len(record.errors)
+        finding = Finding(test, record.env, verdict, reason, runs, failures, codes)
+        finding.is_known, finding.rerun = judged.is_known, judged.rerun or None
         bad = [code for code in reversed(codes) if code & 3 in (FAILED, RETRIED)]
-        finding.failing = any(c & 3 == FAILED and c >> 2 in self._latest for c in bad[:WINDOW])
-        finding.message = self._history.messages[bad[0] >> 2].get(test, "")
+        finding.failing = any(c & 3 == FAILED and c >> 2 in self.latest for c in bad[:WINDOW])
+        finding.message = self.history.messages[bad[0] >> 2].get(test, "")
         if verdict == "broken" and record.runs[-1].ordered:
             self._blame(finding)
         if record.streak and not finding.failing:
@@ -174,14 +195,13 @@ class Triage:
 
 
 def _never_failed(test: str, env: str, codes: list[int], passes: int) -> Finding:
-    verdict: Verdict = "stable" if passes else "unsure"
-    return Finding(test, env, verdict, _quiet_reason(passes), passes, 0, codes)
+    if passes:
+        return Finding(test, env, "stable", _quiet_reason(passes), passes, 0, codes)
+    return Finding(test, env, "unsure", _NEVER_RAN, 0, 0, codes, rerun=_UNSKIP)
 
 
 @lru_cache(1024)
 def _quiet_reason(passes: int) -> str:
-    if not passes:
-        return "Skipped in every run, so nothing is known."
     return f"No failures in {count(passes, 'run')}."
 
 

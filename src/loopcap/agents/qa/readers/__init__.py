@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import IO
 
 from loopcap.agents.qa.readers import dotnet, gotest, json_reports, junit, table, testng, xml_stream
@@ -9,20 +10,22 @@ from loopcap.agents.qa.readers.xml_stream import Node
 from loopcap.agents.qa.results import Cases, NotAReportError, Run
 from loopcap.errors import UsageError
 from loopcap.files.decoding import open_text
+from loopcap.text import brief
 
 _HEAD_CHARACTERS = 64 * 1024
+_MAX_WARNINGS = 3
 _GO_EVENT = re.compile(r'^\{[^\n]{0,600}"Action": ?"', re.MULTILINE)
 
 # For each root element: the reader, and the elements that it wants whole.
 _XML: dict[str, tuple[Callable[[Iterator[Node], Cases], None], set[str]]] = {
-    "testsuites": (junit.read, {"testcase"}),
-    "testsuite": (junit.read, {"testcase"}),
-    "TestRun": (dotnet.read_trx, {"Times", "UnitTestResult", "UnitTest"}),
-    "test-run": (dotnet.read_nunit, {"test-case"}),
-    "test-results": (dotnet.read_nunit, {"test-case"}),
-    "test-suite": (dotnet.read_nunit, {"test-case"}),
-    "assemblies": (dotnet.read_xunit, {"test"}),
-    "assembly": (dotnet.read_xunit, {"test"}),
+    "testsuites": (junit.read, {"testcase", "error", "failure"}),
+    "testsuite": (junit.read, {"testcase", "error", "failure"}),
+    "TestRun": (dotnet.read_trx, {"Times", "UnitTestResult", "UnitTest", "ResultSummary"}),
+    "test-run": (dotnet.read_nunit, {"test-case", "failure"}),
+    "test-results": (dotnet.read_nunit, {"test-case", "failure"}),
+    "test-suite": (dotnet.read_nunit, {"test-case", "failure"}),
+    "assemblies": (dotnet.read_xunit, {"test", "error"}),
+    "assembly": (dotnet.read_xunit, {"test", "error"}),
     "testng-results": (testng.read, {"test-method"}),
 }
 
@@ -41,9 +44,13 @@ def read_report(stream: IO[bytes], name: str) -> tuple[list[Run], list[str]]:
             json_reports.read(text, name, cases)
     else:
         return table.read(stream, name), []
-    for run in cases.runs.values():
+    # A report with no tests is still a run, so that the one before is not taken for the latest.
+    runs = list(cases.runs.values()) or [cases.run()]
+    runs[0].results |= cases.faults
+    for run in runs:
         run.time = cases.time
-    return list(cases.runs.values()), [f"{name}: {note}" for note in cases.notes]
+    faults = islice(cases.faults.items(), _MAX_WARNINGS)
+    return runs, [f"{name}: {where} failed. {brief(r.message, 200)}" for where, r in faults]
 
 
 def _head(stream: IO[bytes], name: str) -> str:

@@ -7,12 +7,15 @@ from typing import IO, Any
 
 import ijson
 
+from loopcap.agents.qa.readers.table import status_of
 from loopcap.agents.qa.readers.xml_stream import MAX_DEPTH
 from loopcap.agents.qa.results import (
+    FAILED,
     MAX_MESSAGE,
     PASS,
     RETRIED,
     SKIP,
+    SKIPPED,
     Cases,
     NotAReportError,
     Result,
@@ -28,21 +31,15 @@ _BULKY = {"stdout", "stderr", "attachments", "steps", "screenshot"}
 _HALF_A_PAIR = re.compile(r"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.IGNORECASE)
 _SPEC_FILE, _CRASH = ("suites", None), ("errors", None)
 _CTRF_TEST, _CTRF_SUMMARY = ("results", "tests", None), ("results", "summary")
-_WANTED = {_SPEC_FILE, _CRASH, ("config",), _CTRF_TEST, _CTRF_SUMMARY}
+_STATS = ("stats",)
+_WANTED = {_SPEC_FILE, _CRASH, _STATS, ("config",), _CTRF_TEST, _CTRF_SUMMARY}
 
 
 def read(text: IO[str], name: str, cases: Cases) -> None:
-    is_report, crashes = False, []
+    is_report, claimed = False, 0
     try:
         for path, value in _select(ijson.basic_parse(_Utf8(text), use_float=True)):
-            if path == _SPEC_FILE and ("specs" in value or "suites" in value):
-                _playwright(value, [], cases)
-            elif path == _CRASH:
-                crashes.append(failure(value.get("message")).message.partition("\n")[0])
-            elif path == _CTRF_TEST and "status" in value:
-                _ctrf(value, cases)
-            elif path == _CTRF_SUMMARY and 1e11 < _number(value.get("start")) < 1e13:
-                cases.date(datetime.fromtimestamp(value["start"] / 1000, UTC).isoformat())
+            claimed += _take(path, value, cases)
             is_report |= bool(cases.runs) or path == _CTRF_SUMMARY or "rootDir" in value
     except ijson.JSONError as error:
         cause = str(error).partition("\n")[0].removeprefix("b'")[:60]
@@ -57,7 +54,25 @@ def read(text: IO[str], name: str, cases: Cases) -> None:
         raise UsageError(f"{name} has a malformed test ({error}). Write it again.") from None
     if not is_report:
         raise NotAReportError(name, "it is JSON, but not Playwright's, CTRF or `go test -json`")
-    cases.notes += [f"an error outside any test: {crash}" for crash in crashes[:3]]
+    results = (result for run in cases.runs.values() for result in run.results.values())
+    cases.check_count("", claimed, sum(result.status == FAILED for result in results))
+
+
+def _take(path: object, value: dict[str, Any], cases: Cases) -> int:
+    """Read one part of a report. Return the number of failures that it claims, if a summary."""
+    if path == _SPEC_FILE and ("specs" in value or "suites" in value):
+        _playwright(value, [], cases)
+    elif path == _CRASH:
+        cases.fault("", value.get("message"), value.get("value"))
+    elif path == _STATS:
+        return int(_number(value.get("unexpected")))
+    elif path == _CTRF_TEST and "status" in value:
+        _ctrf(value, cases)
+    elif path == _CTRF_SUMMARY:
+        if 1e11 < _number(value.get("start")) < 1e13:
+            cases.date(datetime.fromtimestamp(value["start"] / 1000, UTC).isoformat())
+        return int(_number(value.get("failed")))
+    return 0
 
 
 def _playwright(suite: dict[str, Any], titles: list[str], cases: Cases) -> None:
@@ -75,6 +90,10 @@ def _playwright(suite: dict[str, Any], titles: list[str], cases: Cases) -> None:
             }
             result = outcomes.get(test["status"]) or failure(message)
             name = " > ".join(filter(None, [*titles, spec["title"]]))
+            was_due = not attempts and test.get("expectedStatus", "skipped") != "skipped"
+            if result == SKIP and (was_due or "interrupted" in (a.get("status") for a in attempts)):
+                cases.fault("", f"The run stopped before the end of {name}.")
+            result = result.timed(attempts[-1].get("duration") if attempts else None, "ms")
             cases.add(name, result, str(test.get("projectName") or ""))
     for child in suite.get("suites") or ():
         _playwright(child, titles, cases)
@@ -88,7 +107,11 @@ def _ctrf(test: dict[str, Any], cases: Cases) -> None:
     result = {"passed": PASS, "failed": failure(told.get("message"), told.get("trace"))}
     if test.get("flaky", _number(test.get("retries")) > 0):
         result["passed"] = Result(RETRIED, result["failed"].message)
-    cases.add(name, result.get(heading_key(test["status"]), SKIP))
+    status = heading_key(test["status"])
+    if status == "other" and status_of(str(test.get("rawStatus", ""))) == FAILED:
+        status = "failed"
+    found = SKIP if status_of(status) == SKIPPED else result.get(status, result["failed"])
+    cases.add(name, found.timed(test.get("duration"), "ms"))
 
 
 def _number(value: object) -> float:

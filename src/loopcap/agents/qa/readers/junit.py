@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from loopcap.agents.qa.readers.xml_stream import Node
+from loopcap.agents.qa.readers.xml_stream import Node, Tally
 from loopcap.agents.qa.results import (
     FAILED,
     MAX_NAME,
@@ -17,6 +17,7 @@ from loopcap.agents.qa.results import (
     clean,
     failure,
     qualified,
+    typed,
 )
 
 _FILLER_SUITES = {"Root Suite", "(empty)", "TestResults"}
@@ -24,8 +25,11 @@ _NEVER_REPEAT_A_RETRY = {"Mocha Tests", "jest tests", "vitest tests", "bun test"
 _BROWSER = re.compile(r"chrom|firefox|webkit|safari|edge\b", re.IGNORECASE)
 _SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
 _PYTEST_ERROR = re.compile(r"^E {3,}(.+)", re.MULTILINE)
+_FUNCTION = re.compile(r"[^\W\d][^\s\[(]*(?:$|[\[(])")
+_FAULTS = ("failure", "error")
+_RETRIES = ("flakyFailure", "flakyError", "rerunFailure", "rerunError")
 _NOT_RUN = {"skipped", "skip", "notrun", "disabled", "ignored", "pending", "untested", "suppressed"}
-_FAILED = {"failed", "fail", "failure", "error"}
+_FAILED = {"failed", "fail", "failure", "error", "errored", "timeout", "aborted", "interrupted"}
 
 
 @dataclass(slots=True)
@@ -43,23 +47,44 @@ class _Suite:
 def read(nodes: Iterator[Node], cases: Cases) -> None:
     suite = None
     projects: set[str] = set()
+    tally = Tally(cases)
+    repeatable: set[tuple[str, str]] = set()  # Failed tests whose name no other test can have.
     for node in nodes:
+        if node.tag in _FAULTS and node.parent:
+            cases.fault(_portable(node.parent["name"]), node["message"], node.text(), node["type"])
+            tally.add(node, 1)
+        if node.tag != "testcase":
+            tally.close(node, node.number("failures", "errors"), _portable(node["name"]))
+            continue
         if suite is None or node.parent is not suite.node:
             suite = _suite_of(node, cases)
             if suite.is_project:
                 projects.add(suite.host)
         test = qualified(*suite.path, node["classname"], node["name"]) or "(unnamed)"
-        test, result = clean(test, MAX_NAME), _result(node)
+        test, result = clean(test, MAX_NAME), _result(node).timed(node["time"])
+        if result.status in (FAILED, RETRIED):
+            tally.add(node, sum(child.tag in _FAULTS + _RETRIES for child in node.children) or 1)
         results = cases.run(suite.host).results
         earlier = results.get(test) if node["name"] else None
         if earlier and suite.is_pytest:
             # pytest-rerunfailures writes each failed attempt as an empty, passing-looking case.
             results[test] = result.after(failure() if earlier.status == PASSED else earlier)
-        elif earlier and earlier.status == FAILED and suite.lists_retries:
+        elif earlier and earlier.status == FAILED and (suite.host, test) in repeatable:
             results[test] = result.after(earlier)
         else:
             cases.add(test, result, suite.host)
+            if result.status == FAILED and not earlier and suite.lists_retries and _is_method(node):
+                repeatable.add((suite.host, test))
     _forget_machines(cases, projects)
+
+
+def _is_method(case: Node) -> bool:
+    """Tell the name of a function from a title, such as `[1] FR`, which two tests can share."""
+    name, stack = case["name"], "\n".join(child.text() for child in case.children)
+    methods = re.findall(rf"\bat {re.escape(case['classname'])}\.([^(\n]+)\(", stack)
+    if methods and "()" not in name:
+        return name.startswith(tuple(methods))
+    return bool(_FUNCTION.match(name))
 
 
 def _suite_of(case: Node, cases: Cases) -> _Suite:
@@ -102,14 +127,19 @@ def _forget_machines(cases: Cases, projects: set[str]) -> None:
 
 def _result(case: Node) -> Result:
     state = {case["status"].lower(), case["result"].lower()}
-    if faults := [child for child in case.children if child.tag in ("failure", "error")]:
+    if faults := [child for child in case.children if child.tag in _FAULTS]:
         return next((f for f in (_fault(n, case) for n in faults) if f.message), failure())
-    if case.find("skipped") or state & _NOT_RUN:
+    skipped = case.find("skipped")
+    # CTest fails a test that it could not start, but writes it as skipped.
+    is_ctest = case["status"] == "notrun" and case["name"] == case["classname"]
+    if is_ctest and skipped and skipped["message"][:5] not in ("", "SKIP_"):
+        return failure(skipped["message"])
+    if skipped or state & _NOT_RUN:
         return SKIP
     if state & _FAILED:
         return failure()
     for child in reversed(case.children):
-        if child.tag in ("flakyFailure", "flakyError", "rerunFailure", "rerunError"):
+        if child.tag in _RETRIES:
             return Result(RETRIED, _fault(child, case).message)
     return Result(RETRIED) if case["flaky"] == "true" else PASS
 
@@ -123,4 +153,4 @@ def _fault(node: Node, case: Node) -> Result:
         message, detail = "", heading[2]
     if raised := _PYTEST_ERROR.search(detail):  # Above it is the test's source.
         message = raised[1] if not message or message.startswith("self = ") else message
-    return failure(message, detail) if message or detail else failure(node["type"])
+    return typed(node["type"], message, detail)

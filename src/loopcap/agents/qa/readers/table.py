@@ -34,6 +34,8 @@ _COLUMNS = {
     "status": ["result", "outcome", "state"],
     "message": ["error", "error message", "failure message"],
     "timestamp": ["date", "datetime", "started at", "time stamp"],
+    "duration": ["seconds", "duration s", "duration seconds", "elapsed"],
+    "duration ms": ["milliseconds", "elapsed ms"],
     "run": ["run id", "build", "build id", "build number"],
     "env": ["environment", "platform"],
     "commit": ["sha", "commit sha", "commit id", "revision"],
@@ -41,7 +43,8 @@ _COLUMNS = {
 }
 _WORDS = {
     PASSED: "passed pass p ok success successful succeeded green true xpass xpassed ✓ ✔ ✅",
-    FAILED: "failed fail f failure error errored broken timeout timedout notok red false ✗ ✘ ❌",
+    FAILED: "failed fail f failure error errored broken timeout timedout notok red false ✗ ✘ ❌ "
+    "aborted crashed interrupted",
     RETRIED: "flaky passedonretry",
     SKIPPED: "skipped skip s ignored pending disabled notrun notexecuted blocked xfail xfailed "
     "cancelled canceled inconclusive todo other na",
@@ -97,19 +100,19 @@ def _read_rows(stream: IO[bytes], name: str) -> _Rows:
     known: dict[_Labels, _Labels] = {}
     spelt: dict[str, list[int]] = {}  # Each date that is not ISO: its first line, then its rows.
     for line, cells in _lines(stream, name):
-        test, word, message, stamp = cells[:4]
+        test, word, message, stamp, duration, milliseconds = cells[:6]
         if not word and sum(map(bool, cells)) == 1:
             continue  # A note under the table, or a test that has not run.
-        if (status := _status(word)) is None or not test:
+        if (status := status_of(word)) is None or not test:
             problem = "is not a status. Use passed, failed or skipped."
             raise bad_cell(f"{name}, line {line}", word, problem if test else "has no test name.")
-        if (labels := known.get(cells[4:])) is None:
-            labels = tuple("" if c.lower() in BLANKS else clean(c) for c in cells[4:])
-            known[cells[4:]] = labels
+        if (labels := known.get(cells[6:])) is None:
+            labels = tuple("" if c.lower() in BLANKS else clean(c) for c in cells[6:])
+            known[cells[6:]] = labels
         if not (time := _iso_time(stamp)) and stamp:
             spelt.setdefault(stamp, [line]).append(len(rows.tests))
         rows.tests.append(clean(test, MAX_NAME))
-        rows.results.append(_result(status, message))
+        rows.results.append(_result(status, message).timed(duration).timed(milliseconds, "ms"))
         rows.labels.append(labels)
         rows.times.append(time)
     _fill_times(rows.times, spelt, name)
@@ -117,7 +120,7 @@ def _read_rows(stream: IO[bytes], name: str) -> _Rows:
 
 
 @lru_cache(256)
-def _status(word: str) -> int | None:
+def status_of(word: str) -> int | None:
     if word.lower() in BLANKS:
         return SKIPPED
     return _STATUSES.get(heading_key(word) or word.rstrip("\ufe0f"))

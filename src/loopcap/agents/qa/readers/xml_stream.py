@@ -1,12 +1,13 @@
 """Streaming XML: only the wanted elements are built, and only the start of their text is kept."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import IO
 from xml.parsers import expat
 
-from loopcap.agents.qa.results import MAX_MESSAGE, NotAReportError
+from loopcap.agents.qa.results import MAX_MESSAGE, Cases, NotAReportError
 from loopcap.errors import UsageError
 
 MAX_DEPTH = 100
@@ -33,6 +34,10 @@ class Node:
     def __getitem__(self, name: str) -> str:
         return self.attributes.get(name, "").replace(_ESCAPE, "\x1b")
 
+    def number(self, *names: str) -> int:
+        """Add up the attributes that are counts."""
+        return sum(int(self[name][:9]) for name in names if self[name].isdecimal())
+
     def text(self, *path: str) -> str:
         """The text of this element, or of the one at the end of a path of tags."""
         node = self.find(*path)
@@ -49,8 +54,25 @@ class Node:
         return [*self.parent.ancestors(), self.parent] if self.parent else []
 
 
+class Tally:
+    """Checks the failures that a suite claims against those that are listed inside it."""
+
+    def __init__(self, cases: Cases) -> None:
+        self._cases = cases
+        self._inside: Counter[int] = Counter()
+
+    def add(self, node: Node, failures: int) -> None:
+        if failures:
+            self._inside[id(node.parent)] += failures
+
+    def close(self, node: Node, claimed: int, where: str, *texts: str) -> None:
+        listed = self._inside.pop(id(node), 0)
+        self._cases.check_count(where, claimed, listed, *texts)
+        self.add(node, max(claimed, listed))
+
+
 def walk(text: IO[str], name: str, wanted: Mapping[str, Collection[str]]) -> Iterator[Node]:
-    """Yield the root, then each element whose tag is wanted under that root."""
+    """Yield the root, then each element as it ends: whole if its tag is wanted, else bare."""
     builder = _Builder(name, wanted)
     parser = expat.ParserCreate("utf-8")
     parser.buffer_text = True
@@ -127,7 +149,7 @@ class _Builder:
 
     def end(self, _tag: str) -> None:
         node = self.open.pop()
-        if node is self.building:
+        if node is self.building or self.building is None:
             self.ready.append(node)
             self.building = None
 
