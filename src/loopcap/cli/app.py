@@ -4,6 +4,7 @@ import typer
 
 from loopcap.cli import (
     docs,
+    evals,
     graph,
     plan,
     qa,
@@ -46,6 +47,8 @@ for command in (
     worker.worker,
 ):
     app.command()(command)
+app.command("eval")(evals.evaluate)
+app.command()(evals.case)
 app.add_typer(shop.app, name="shop")
 app.add_typer(tickets.app, name="tickets")
 app.add_typer(triage.app, name="tests")

@@ -1,0 +1,1 @@
+"""Running an agent on cases, and scoring what it does."""

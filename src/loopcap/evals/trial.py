@@ -1,0 +1,145 @@
+"""One try of a case: playing its user, and keeping what happened."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from pydantic import BaseModel
+
+from loopcap import events
+from loopcap.errors import UsageError
+from loopcap.evals.cases import Case
+from loopcap.evals.scoring import Judgement, Verdict, judge
+from loopcap.evals.stand_ins import Recorder, tools_of, with_stand_ins
+from loopcap.outcome import Outcome, Usage
+from loopcap.program import Program
+from loopcap.runtime import foreground
+from loopcap.runtime.runner import Host
+from loopcap.store.database import Database
+from loopcap.store.inbox import Decisions
+from loopcap.store.records import new_id
+from loopcap.text import brief, call_text
+from loopcap.tools.tool import Tool
+
+_LINE_CHARS = 1000
+
+
+class Trial(BaseModel):
+    """How one try of a case went."""
+
+    case: str
+    verdict: Verdict
+    problems: list[str] = []
+    wrong_actions: list[str] = []
+    scores: dict[str, float] = {}
+    usage: Usage = Usage()
+    trace: list[str] = []
+    outcomes: list[Outcome] = []  # one for each turn
+
+    @property
+    def is_right(self) -> bool:
+        return self.verdict == "right"
+
+
+async def play(case: Case, program: Program, scratch: Database, live: Collection[str]) -> Trial:
+    user = _User(case, program, scratch, live)
+    outcomes: list[Outcome] = []
+    judged: list[Judgement] = []
+    for turn in case.turns:
+        user.recorder.begin(turn)
+        replies = list(turn.replies)
+        try:
+            outcomes.append(await user.send(turn.message, replies))
+        except UsageError as error:
+            judged.append(Judgement("error", [f"The message was refused. {error}"], [], {}))
+        else:
+            typed = _typed(outcomes[-1], program)
+            judged.append(await judge(case, turn, typed, user.recorder.calls, len(replies)))
+        if judged[-1].verdict == "error":
+            break
+    misses = [each.verdict for each in judged if each.verdict != "right"]
+    return Trial(
+        case=case.name,
+        verdict="wrong_action" if "wrong_action" in misses else next(iter(misses), "right"),
+        problems=[
+            f"Turn {number}: {problem}" if len(case.turns) > 1 else problem
+            for number, each in enumerate(judged, 1)
+            for problem in each.problems
+        ],
+        wrong_actions=[action for each in judged for action in each.wrong_actions],
+        scores={name: score for each in judged for name, score in each.scores.items()},
+        # A typed yes goes on with the run before it, whose usage must count once.
+        usage=total([*{outcome.run_id: outcome.usage for outcome in outcomes}.values()]),
+        trace=user.trace,
+        outcomes=outcomes,
+    )
+
+
+def total(usages: Collection[Usage]) -> Usage:
+    """Add usages up. The cost is unknown if that of any model call is."""
+    sums: dict[str, Any] = {
+        name: sum(getattr(usage, name) or 0 for usage in usages) for name in Usage.model_fields
+    }
+    if any(usage.cost_usd is None and usage.cycles for usage in usages):
+        sums["cost_usd"] = None
+    return Usage(**sums)
+
+
+def _typed(outcome: Outcome, program: Program) -> Outcome:
+    copy, output_type = outcome.model_copy(deep=True), program.loop.output_type
+    if output_type and copy.output is not None:
+        copy.output = output_type.model_validate(copy.output, strict=False)
+    return copy
+
+
+class _User:
+    """Sends a case's messages, and decides what waits for a person as the case says."""
+
+    def __init__(self, case: Case, program: Program, db: Database, live: Collection[str]) -> None:
+        self.context, self.thread_id = case.context, new_id("t_")
+        self.recorder = Recorder(case.turns[0], live)
+        self.tools: Mapping[str, Tool] = tools_of(program)
+        self.program = with_stand_ins(program, self.recorder)
+        self.host = Host(db, lambda _: self.program, self._watch)
+        self.trace: list[str] = []
+
+    async def send(self, message: str, replies: list[str]) -> Outcome:
+        self._note("User", message)
+        outcome = await foreground.send(
+            self.host, self.program, self.thread_id, message, self.context
+        )
+        seen: set[str] = set()
+        while (decisions := self._decide(outcome, replies, seen)).by_id():
+            outcome = await foreground.resume(self.host, self.thread_id, decisions)
+        self._note("Answer" if outcome.status == "answered" else outcome.status, outcome.answer)
+        return outcome
+
+    def _decide(self, outcome: Outcome, replies: list[str], seen: set[str]) -> Decisions:
+        decided: dict[str | None, list[str]] = {"given": [], "refused": [], "open": []}
+        for pending in outcome.pending if outcome.status == "waiting" else ():
+            if pending.kind != "approval" or pending.id in seen:
+                continue
+            seen.add(pending.id)
+            approval: str | None
+            if tool := self.tools.get(pending.tool):
+                approval = self.recorder.decide(tool, pending).approval
+            else:  # a plan that waits for review
+                approval = "open" if self.recorder.turn.status == ["waiting"] else "given"
+            decided[approval].append(pending.id)
+            self._note("Approval", f"{approval} for {pending.tool}")
+        return Decisions(approve=decided["given"], reject=decided["refused"])
+
+    def _watch(self, event: events.Event) -> None:
+        match event:
+            case events.Thought():
+                self._note("Thought", event.text)
+            case events.Notice():
+                self._note("Note", event.text)
+            case events.ToolCalled():
+                self._note("Call", call_text(event.tool, event.args))
+            case events.ToolFinished():
+                self._note("Result", event.preview)
+            case events.PlanMade():
+                self._note("Plan", " ".join(f"{step.number}. {step.text}" for step in event.steps))
+
+    def _note(self, label: str, text: str) -> None:
+        self.trace.append(f"{label.capitalize()}: {brief(text, _LINE_CHARS)}")
