@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 from typer.core import TyperCommand
@@ -33,6 +33,12 @@ def _label(help_text: str) -> Any:
 
 
 Branch = Annotated[str, _label("Also read this branch. [default: from CI]")]
+DefaultBranch = Annotated[
+    str, typer.Option(envvar="CI_DEFAULT_BRANCH", metavar="TEXT", help="If not main or master.")
+]
+Limit = Annotated[
+    int | None, typer.Option(min=0, metavar="N", help="Show N tests, or all with 0. [default: 50]")
+]
 
 
 @app.command("import")
@@ -103,9 +109,7 @@ def triage_tests(
     reports: Reports = None,
     sample: Sample = False,
     branch: Branch = "",
-    default_branch: Annotated[
-        str, typer.Option(envvar="CI_DEFAULT_BRANCH", metavar="TEXT", help="If not main or master.")
-    ] = "",
+    default_branch: DefaultBranch = "",
     fail_on: Annotated[
         str,
         typer.Option(
@@ -117,10 +121,7 @@ def triage_tests(
     html: Annotated[
         str | None, typer.Option(metavar="[FILE]", help="Write a heat map, or print it.")
     ] = None,
-    limit: Annotated[
-        int | None,
-        typer.Option(min=0, metavar="N", help="Show N tests, or all with 0. [default: 50]"),
-    ] = None,
+    limit: Limit = None,
     as_json: AsJson = False,
     db: Db = None,
 ) -> None:
@@ -157,6 +158,89 @@ def triage_tests(
         say(render.as_text(triage, rows(50)))
     if gated:
         _gate(triage, gated)
+
+
+@app.command("find", cls=ReportsCommand)
+def find_tests(
+    show: Annotated[
+        str,
+        _label("all, failing (now), failed (ever), newly-failing, changed, or a verdict."),
+    ] = "all",
+    order: Annotated[str, _label("urgency, failures, failure-rate or slowest.")] = "urgency",
+    branch: Annotated[str, _label("Only the runs on this branch.")] = "",
+    env: Annotated[str, _label("An environment, or a part of its name.")] = "",
+    suite: Annotated[str, _label("A file, package or class, or words of its name.")] = "",
+    error: Annotated[str, _label("Text in the error message.")] = "",
+    since: Annotated[str, _label("2026-03-01, today, 24h, 7d, 2w, 5runs or a commit.")] = "",
+    until: Annotated[str, _label("As for --since.")] = "",
+    limit: Limit = None,
+    reports: Reports = None,
+    sample: Sample = False,
+    default_branch: DefaultBranch = "",
+    as_json: AsJson = False,
+    db: Db = None,
+) -> None:
+    """Filter and rank the tests."""
+    from loopcap.agents.qa import render
+    from loopcap.agents.qa.filters import Order, Query, Show
+    from loopcap.agents.qa.load import Source
+    from loopcap.agents.qa.query import answer
+
+    chosen = _choice("--show", show, Show), _choice("--order", order, Order)
+    source = Source(reports, sample=sample, db=db, default_branch=default_branch)
+    for note in source.damaged + source.notes:
+        warn(note)
+    found = answer(Query(*chosen, branch, env, suite, error, since, until), source)
+    if as_json:
+        tests = [row.as_data() for row in found.rows[: limit or None]]
+        totals = {"filters": found.applied, "runs": found.runs, "total": len(found.rows)}
+        print(json.dumps({**totals, "tests": tests}))
+    else:
+        say(render.answer_as_text(found, 50 if limit is None else limit or None))
+
+
+@app.command("quarantine", cls=ReportsCommand)
+def quarantine_tests(
+    form: Annotated[
+        str,
+        typer.Option(
+            "--format", metavar="NAME", help="text, json, pytest, playwright, surefire or go."
+        ),
+    ] = "text",
+    reports: Reports = None,
+    sample: Sample = False,
+    branch: Branch = "",
+    default_branch: DefaultBranch = "",
+    as_json: AsJson = False,
+    db: Db = None,
+) -> None:
+    """List the known flakes for a test runner, each with its reason and its way out."""
+    from loopcap.agents.qa.ci import ci_labels
+    from loopcap.agents.qa.load import load_triage
+    from loopcap.agents.qa.quarantine import Format, quarantine, written
+
+    chosen = _choice("--format", "json" if as_json else form, Format)
+    branch = branch or ci_labels().branch
+    triage = load_triage(
+        reports, sample=sample, db=db, branch=branch, default_branch=default_branch
+    )
+    for note in triage.notes:
+        warn(note)
+    entries = quarantine(triage)
+    document, left_out = written(entries, chosen, {finding.test for finding in triage.findings})
+    for entry in entries:
+        if entry in left_out:
+            warn(f"Left out, as the {chosen} format cannot single it out: {entry.test}")
+        elif chosen == "go":  # A pattern has no room for comments.
+            warn(f"{entry.test}: {entry.reason} {entry.way_out}")
+    _print_utf8(document)
+
+
+def _choice(flag: str, value: str, choices: Any) -> Any:
+    if (chosen := value.lower().replace("-", "_")) not in get_args(choices):
+        listed = ", ".join(get_args(choices)).replace("_", "-")
+        raise UsageError(f"{flag} takes {listed}, not {value!r}.")
+    return chosen
 
 
 def _verdicts(listed: str) -> set[str]:

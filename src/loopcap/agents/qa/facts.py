@@ -1,12 +1,17 @@
 """What the agent's tools say. The first line of each can stand as an answer."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Literal
 
 from loopcap.agents.qa.causes import headline
+from loopcap.agents.qa.filters import suite_of
+from loopcap.agents.qa.load import Source
 from loopcap.agents.qa.names import Names
 from loopcap.agents.qa.render import EMPTY, summary
+from loopcap.agents.qa.rules import traits
 from loopcap.agents.qa.triage import Finding, Triage, interval
 from loopcap.errors import ToolError
 from loopcap.text import brief, count
@@ -19,12 +24,25 @@ _WORDS = {"p": "pass", "f": "fail", "r": "pass on retry", "s": "skip"}
 
 
 class Facts:
-    def __init__(self, triage: Triage) -> None:
-        self.triage = triage
+    def __init__(self, triage: Triage, source: Source | None = None) -> None:
+        self.triage, self.source = triage, source
         self.findings: dict[str, list[Finding]] = defaultdict(list)
         for finding in triage.findings:
             self.findings[finding.test].append(finding)
         self.names = Names(self.findings)
+
+    @cached_property
+    def choices(self) -> dict[str, list[str]]:
+        """The values that each filter can take. A trait that environments share is one too."""
+        envs = sorted(filter(None, self.triage.history.results))
+        shared = Counter(trait for env in envs for trait in set(traits(env)))
+        envs += sorted(
+            t for t, number in shared.items() if 1 < number < len(envs) and t not in envs
+        )
+        suites = sorted({suite_of(test) for test in self.findings} - {""})
+        groups = {re.sub(r"(\.|/| > |::)[^./>:]*$", "", suite) for suite in suites}
+        suites += sorted(groups.difference(suites)) if len(groups) > 1 else []
+        return {"branch": self.triage.history.branches, "env": envs, "suite": suites}
 
     def meant(self, name: str) -> list[str]:
         """The tests that a name means. Of many, the few that have failed."""

@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from copy import copy
 
 from loopcap.agents.qa.results import FAILED, FAULTS, SKIPPED, UNREAD, Run
 from loopcap.text import brief
@@ -20,17 +21,36 @@ class History:
         self.results: dict[str, dict[str, list[int]]] = {}  # Env, test, its coded results.
         self.messages: list[dict[str, str]] = [{} for _ in self.runs]  # Run, test, its error.
         self.faults: list[dict[str, str]] = [{} for _ in self.runs]  # The same, outside tests.
+        self.durations: list[dict[str, int]] = [{} for _ in self.runs]  # In ms, if asked for.
         self.branch = branch
         self.branches = sorted({run.branch for run in runs} - {""})  # Also those not read.
 
     @classmethod
-    def of(cls, runs: list[Run], branch: str = "", default_branch: str = "") -> "History":
+    def of(
+        cls, runs: list[Run], branch: str = "", default_branch: str = "", *, timed: bool = False
+    ) -> "History":
+        """Lay out these runs, emptying each to save memory."""
         history = cls(runs, branch, default_branch)
         for place, run in enumerate(history.runs):
             results, run.results = run.results, {}
             history.messages[place] = {t: r.message for t, r in results.items() if r.message}
             history.add(place, ((test, result.status) for test, result in results.items()))
+            if timed:
+                times = ((test, result.milliseconds) for test, result in results.items())
+                history.durations[place] = {test: ms for test, ms in times if ms is not None}
         return history
+
+    def only(self, places: list[int]) -> "History":
+        """Return the history of some of the runs."""
+        part, moved = copy(self), {old: new for new, old in enumerate(places)}
+        for name in ("runs", "builds", "messages", "faults", "durations"):
+            setattr(part, name, [getattr(self, name)[place] for place in places])
+        part.results = {run.env: {} for run in part.runs}
+        for env, tests in part.results.items():
+            for test, codes in self.results[env].items():
+                if kept := [moved[c >> 2] * 4 + (c & 3) for c in codes if c >> 2 in moved]:
+                    tests[test] = kept
+        return part
 
     def add(self, place: int, statuses: Iterable[tuple[str, int]]) -> None:
         """Add a run's results. Runs must be added in order, each after its messages."""

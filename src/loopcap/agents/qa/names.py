@@ -48,9 +48,9 @@ class Names:
     def short(self, test: str) -> str:
         """The shortest ending of a name that means no other test."""
         unique = (
-            e for e in _endings(test) if len(self._by_ending[_key(e)]) == 1 and test.endswith(e)
+            e for e in _endings(test) if self._by_ending.get(_key(e)) == [test] and test.endswith(e)
         )
-        return next((ending for ending in unique if not _is_everyday(ending)), test)
+        return next((ending for ending in unique if not is_everyday(ending)), test)
 
     def match(self, name: str) -> Match:
         name = name.strip()
@@ -61,9 +61,9 @@ class Names:
             return Match([])
         if found := self._by_ending.get(key) or self._by_ending.get(f"test{key}"):
             return Match(found)
-        words = f" {_words(name)} "
+        words = f" {words_of(name)} "
         inside = [test for test, whole in self._keys.items() if key in whole]
-        if found := [test for test in inside if words in f" {_words(test)} "]:
+        if found := [test for test in inside if words in f" {words_of(test)} "]:
             return Match(found)
         if inside and len(key) >= 6:
             return Match(inside)
@@ -86,17 +86,17 @@ class Names:
             ends = range(min(len(words), start + _LONGEST_NAME), start, -1)
             end = next((e for e in ends if self._is_name(" ".join(words[start:e]))), None)
             text = _trimmed(" ".join(words[start : end or start + 1]))
-            is_plain = not (end or _IDENTIFIER.search(text) or _is_everyday(text))
+            is_plain = not (end or _IDENTIFIER.search(text) or is_everyday(text))
             if is_plain and joins:
                 found[-1] = Mention(f"{found[-1].text} {text}", False)
-            elif end or not _is_everyday(text):
+            elif end or not is_everyday(text):
                 found.append(Mention(text, not is_plain))
             start, joins = end or start + 1, is_plain and words[start][-1].isalnum()
         return found
 
     def _is_name(self, text: str) -> bool:
         tests = self._by_ending.get(_key(text := _trimmed(text)))
-        if tests and _is_everyday(text):  # Then only its exact words will do.
+        if tests and is_everyday(text):  # Then only its exact words will do.
             return " " in text and any(leaf(test) == text for test in tests)
         return bool(tests)
 
@@ -143,7 +143,7 @@ def _digits(key: str) -> list[str]:
     return re.findall(r"\d+", key)
 
 
-def _words(name: str) -> str:
+def words_of(name: str) -> str:
     return " ".join(_WORD.findall(name)).casefold()
 
 
@@ -152,7 +152,7 @@ def _trimmed(text: str) -> str:
     return text[:-1] if text.endswith(")") and "(" not in text else text
 
 
-def _is_everyday(text: str) -> bool:
+def is_everyday(text: str) -> bool:
     """Whether these words could be part of any question, as a test called "fails" is."""
     words = re.findall(r"\w+", text.casefold())
     return not _IDENTIFIER.search(text) and _STOP_WORDS.issuperset(words)

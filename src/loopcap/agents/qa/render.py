@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from loopcap.agents.qa.causes import headline
+from loopcap.agents.qa.query import Answer, Row
 from loopcap.agents.qa.results import MARKS, Run
 from loopcap.agents.qa.rules import short
 from loopcap.agents.qa.triage import Finding, Triage, interval
@@ -18,6 +19,19 @@ _CAUSES = 10
 _COMMENT_CHARACTERS = 60_000  # GitHub refuses a comment of over 65,536.
 _PLAIN = str.maketrans(MARKS, ".Frs")
 _SQUARES = str.maketrans(MARKS, "🟩🟥🟨⬜")
+_SHOWN = {
+    "all": "",
+    "failing": " failing in the latest run",
+    "failed": " with a failure",
+    "newly_failing": " newly failing",
+    "changed": " changed",
+}
+_RANKED = {
+    "urgency": "",
+    "failures": ", most failures first",
+    "failure_rate": ", highest failure rate first",
+    "slowest": ", slowest first",
+}
 
 
 def summary(triage: Triage) -> str:
@@ -118,6 +132,36 @@ def as_html(triage: Triage, limit: int | None = PAGE_ROWS) -> str:
     )
     template = Path(__file__).with_name("heat_map.html").read_text(encoding="utf-8")
     return environment.from_string(template).render(as_data(triage, limit))
+
+
+def answer_heading(answer: Answer) -> str:
+    query, found = answer.query, len(answer.rows)
+    show = "failed" if query.show == "all" and query.order.startswith("failure") else query.show
+    tests = count(found, "test") if found else "No test"
+    ranked = _RANKED[query.order] if found > 1 else ""
+    return f"{tests}{_SHOWN.get(show, f' {show}')}{ranked}"
+
+
+def filters_applied(answer: Answer) -> str:
+    applied = "; ".join(f"{name} {value}" for name, value in answer.applied.items())
+    return _line(f"Filters: {applied or 'none'}. Selected {count(answer.runs, 'run')}.")
+
+
+def figures(row: Row) -> str:
+    time = "" if row.seconds is None else f"median {row.seconds:g} s"
+    failed = f"failed {row.failures:,} of {row.runs:,}" if row.runs else ""
+    where = f"in {brief(', '.join(row.envs), 60)}" if row.envs else ""
+    return _line(", ".join(filter(None, (time, row.change, row.verdict, failed, where))))
+
+
+def answer_as_text(answer: Answer, limit: int | None) -> str:
+    lines = [f"{answer_heading(answer)}. {filters_applied(answer)}"]
+    for row in answer.rows[:limit]:
+        lines.append(f"{_line(row.test)}: {figures(row)}")
+        lines += [f"  > {_line(brief(headline(row.message), 120))}"] if row.message else []
+    if limit and len(answer.rows) > limit:
+        lines.append(f"and {len(answer.rows) - limit:,} more; --limit 0 shows all.")
+    return "\n".join(lines)
 
 
 def _run_data(run: Run) -> dict[str, str | None]:

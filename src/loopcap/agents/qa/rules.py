@@ -74,6 +74,21 @@ class Record:
         rate = (len(before) - before.count("p") + 1) / (len(before) + 2)
         return self.streak >= STREAK and rate ** (self.streak - 1) < UNLIKELY
 
+    @property
+    def flakes(self) -> list[str]:
+        """The errors that a retry, a rerun or a lone pass has shown to come and go."""
+        found = [index for index, mark in enumerate(self.marks) if mark == "r"]
+        for failures in self.recoveries:
+            commit = self.runs[failures[-1]].commit
+            if commit and commit == self.runs[failures.stop].commit and len(failures) < LONG_STREAK:
+                found.append(failures[-1])
+        lone = [
+            failures[0]
+            for failures in self.recoveries
+            if len(failures) <= 2 and self.about(self.errors[failures[0]]).blips >= 2
+        ]
+        return [self.errors[index] for index in found + lone if index not in self.ignored]
+
     def about(self, error: str) -> "Record":
         """Return the record with only errors of this kind as evidence."""
         others = {index for index, seen in self.errors.items() if not same_kind(seen, error)}

@@ -43,7 +43,9 @@ def save(database: Database, parts: list[Run], keep: int | None = None) -> int:
     return len(runs)
 
 
-def load(database: Database, branch: str = "", default_branch: str = "") -> History:
+def load(
+    database: Database, branch: str = "", default_branch: str = "", *, timed: bool = False
+) -> History:
     columns = test_results.c
     with database.read() as connection:
         rows = connection.execute(test_runs.select().order_by(test_runs.c.id)).all()

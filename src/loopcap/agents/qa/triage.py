@@ -36,6 +36,19 @@ class Finding:
     first_bad_commit: str | None = None
     is_known: bool = False  # It is flaky, and any present failure is like its earlier flakes.
     rerun: str | None = None
+    record: Record | None = None  # Of a known flake.
+
+    @property
+    def passes_in_a_row(self) -> int:
+        marks = self.record.marks if self.record else ""
+        return len(marks) - len(marks.rstrip("p"))
+
+    @property
+    def flakes(self) -> list[str]:
+        """The errors that it is known to flake with."""
+        if not self.record:
+            return []
+        return self.record.flakes + ([self.message] if self.record.streak else [])
 
     def blocks(self, verdicts: Collection[str]) -> bool:
         """Say whether it stops a gate. What is neither broken nor a known flake is in doubt."""
@@ -168,6 +181,7 @@ class Triage:
         reason, failures = f"{judged.reason} {judged.rerun}".strip(), len(record.errors)
         finding = Finding(test, record.env, verdict, reason, runs, failures, codes)
         finding.is_known, finding.rerun = judged.is_known, judged.rerun or None
+        finding.record = record if judged.is_known else None
         bad = [code for code in reversed(codes) if code & 3 in (FAILED, RETRIED)]
         finding.failing = any(c & 3 == FAILED and c >> 2 in self.latest for c in bad[:WINDOW])
         finding.message = self.history.messages[bad[0] >> 2].get(test, "")

@@ -1,0 +1,190 @@
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from loopcap.agents import qa_agent
+from loopcap.agents.qa.facts import Facts
+from loopcap.agents.qa.find import FIND, only_given, with_choices
+from loopcap.agents.qa.load import load_triage
+from loopcap.testing import ScriptedModel, call
+from tests.qa.helpers import junit, read, write
+
+# Five runs on main, a day apart and up to today, then one on a branch. t and k are errors.
+HISTORY = {
+    ("shop.cart.total", "linux-3.12", 0.5): "ppppkk",
+    ("shop.cart.total", "win-3.12", 0.7): "pppppp",
+    ("shop.cart.empty", "linux-3.12", 9): "pppppk",
+    ("shop.auth.login", "linux-3.12", 2): "ptptpp",
+    ("shop.auth.login", "win-3.12", 4): "pptppp",
+    ("shop.auth.cart_kept", "win-3.11", 1): "kkkktt",
+    ("shop.mail.send", "linux-3.12", 1): "ppkkpp",
+    ("shop.mail.old", "linux-3.12", 1): "pppp--",
+    ("shop.mail.new", "linux-3.12", 1): "----pp",
+}
+ERRORS = {"t": "TimeoutError: 30 s", "k": "KeyError: 'id'", "p": ""}
+NOW = datetime.now(UTC) - timedelta(minutes=5)
+
+
+def day(number):
+    return NOW - timedelta(days=max(4 - number, 0))
+
+
+@pytest.fixture
+def history(tmp_path):
+    lines = ["test,env,duration,run,commit,branch,timestamp,status,message"]
+    for (test, env, seconds), marks in HISTORY.items():
+        for n, mark in enumerate(marks):
+            labels = f"{n},c0ffee{n},{'main' if n < 5 else 'feature/x'},{day(n).isoformat()}"
+            if mark != "-":
+                status = "pass" if mark == "p" else "fail"
+                lines.append(f"{test},{env},{seconds},{labels},{status},{ERRORS[mark]}")
+    return write(tmp_path / "h.csv", "\n".join(lines))
+
+
+@pytest.fixture(params=["reports"])
+def find(request, loopcap, history):
+    source = ["--reports", history] if request.param == "reports" else []
+    if not source:
+        loopcap("tests", "import", history)
+    return lambda options: loopcap("tests", "find", *options.split(), *source)
+
+
+@pytest.mark.parametrize(
+    ("options", "tests"),
+    [
+        ("--show failing", "cart_kept total"),
+        ("--show failing --env win", "cart_kept"),
+        ("--show failed --env 3.12 --order failures", "login send total"),
+        ("--show failing --branch FEATURE/x --suite cart", "total empty"),
+        ("--show failing --branch main --suite shop.auth", "cart_kept"),
+        ("--error timeout --order failures", "login cart_kept"),
+        ("--show failing --error keyerror", "total"),
+        ("--show failed --since 12h", "cart_kept total"),
+        ("--show failed --since 2runs --suite mail", "send"),
+        (f"--show failing --until {day(2).date()}", "cart_kept send login"),
+        ("--show flaky --env linux", "login"),
+        ("--show newly-failing", "total"),
+        ("--show newly-failing --branch feature/x", "empty"),
+        ("--show newly-failing --since c0ffee1 --until c0ffee3", "send login"),
+        ("--show newly-failing --since 30d", "total"),
+        ("--order failure-rate --limit 2", "cart_kept send"),
+        ("--order slowest --limit 2", "empty login"),
+        ("--order slowest --env win", "login cart_kept total"),
+        ("--error nothing", ""),
+    ],
+)
+def test_filters_and_rankings(find, options, tests):
+    found = json.loads(find(f"{options} --json").out)
+    assert [row["test"].rpartition(".")[2] for row in found["tests"]] == tests.split()
+    flags = {word[2:] for word in options.split() if word.startswith("--")}
+    assert found["filters"].keys() == flags - {"show", "order", "limit"}
+
+
+def test_figures_are_those_of_the_selected_runs(find):
+    (row,) = json.loads(find("--suite auth --env 3.12 --order slowest --json").out)["tests"]
+    assert (row["failures"], row["runs"], row["seconds"]) == (3, 10, 3)
+
+
+def test_what_changed(find):
+    rows = json.loads(find("--show changed --json").out)["tests"]
+    assert {row["test"].rpartition(".")[2]: row["change"] for row in rows} == {
+        "total": "started failing",
+        "cart_kept": "fails with another error",
+        "login": "passes again",
+        "send": "passes again",
+        "old": "no longer runs",
+        "new": "new",
+    }
+
+
+def test_the_answer_names_its_filters(find):
+    assert "Filters: none. Selected 5 runs." in find("").out
+    assert "Filters: env win-3.11, win-3.12; suite 'auth'." in find("--env win --suite auth").out
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ("--env mac", "env 'mac': the history has only linux-3.12, win-3.11, win-3.12"),
+        ("--branch dev", "branch 'dev': the history has only feature/x, main"),
+        ("--suite pay", "suite 'pay': the history has only shop.auth"),
+        ("--since c0ffee", "since 'c0ffee'"),
+        ("--until 2026-13-01", "until '2026-13-01'"),
+        ("--show slow", "--show takes all"),
+    ],
+)
+def test_a_filter_that_cannot_be_applied_is_named(find, options, said):
+    ran = find(options)
+    assert (ran.status, ran.out) == (2, "")
+    assert said in ran.err
+
+
+@pytest.mark.parametrize(("options", "said"), [("--since 7d", "dates"), ("--order slowest", "dur")])
+def test_what_the_reports_lack_is_named(loopcap, tmp_path, options, said):
+    report = write(tmp_path / "r.xml", junit(a="f"))
+    assert f"no {said}" in loopcap("tests", "find", *options.split(), "--reports", report).err
+
+
+@pytest.mark.parametrize(
+    "report",
+    [
+        '<testsuite><testcase name="a" time="61.5"/></testsuite>',
+        '<testsuite><testcase name="a" time="61,5"/></testsuite>',
+        '<TestRun><UnitTestResult testName="a" outcome="Passed" duration="00:01:01.5"/></TestRun>',
+        '<test-run><test-case name="a" result="Passed" duration="61.5"/></test-run>',
+        '<assembly><test name="a" result="Pass" time="61.5"/></assembly>',
+        '<testng-results><test-method status="PASS" duration-ms="61500"/></testng-results>',
+        '{"Action":"pass","Test":"a","Elapsed":61.5}\n{"Action":"pass"}\n',
+        '{"results":{"tests":[{"name":"a","status":"passed","duration":61500}]}}',
+        '{"suites":[{"specs":[{"title":"a","tests":[{"status":"expected",'
+        '"results":[{"duration":61500}]}]}]}]}',
+        "test,status,duration\na,ok,61500 ms\n",
+        "test,status,Duration (ms)\na,ok,61500\n",
+    ],
+    ids=range(11),
+)
+def test_every_format_gives_durations(report):
+    assert [result.milliseconds for result in read(report)[0].results.values()] == [61_500]
+
+
+@pytest.mark.parametrize("duration", ["soon", "-1", "nan", "1e999", "9" * 50])
+def test_a_duration_that_makes_no_sense_is_none(duration):
+    assert read(f"test,status,duration\na,ok,{duration}\n")[0].results["a"].milliseconds is None
+
+
+def test_the_tool_offers_the_real_values(history):
+    properties = {name: {"type": "string"} for name in ("branch", "env", "suite")}
+    offer = {"function": {"name": FIND, "parameters": {"properties": properties}}}
+    offered = with_choices(offer, Facts(load_triage(history)))["function"]["parameters"]
+    assert {name: field["enum"][1:] for name, field in offered["properties"].items()} == {
+        "branch": ["feature/x", "main"],
+        "env": ["linux-3.12", "win-3.11", "win-3.12", "3.12", "win"],
+        "suite": ["shop.auth", "shop.cart", "shop.mail"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("said", "args", "kept"),
+    [
+        ("Which tests fail most?", {"env": "linux", "branch": "main", "since": "7d"}, ""),
+        ("What fails on the Mac?", {"env": "macos", "suite": "tests.cart", "since": "7d"}, "env"),
+        ("Any timeouts last week?", {"error": "Timeout", "since": "7d"}, "error since"),
+        ("Slowest cart tests", {"suite": "tests.test_cart", "error": "KeyError"}, "suite"),
+    ],
+)
+def test_a_filter_that_the_user_did_not_give_is_dropped(said, args, kept):
+    checked = only_given(args, said)
+    assert args.keys() & checked.keys() == set(kept.split())
+    assert all(name in checked["other"] for name in args.keys() - checked.keys())
+
+
+def test_the_tool_names_what_it_applied_and_what_it_could_not(db, history):
+    calls = [call(FIND, show="failing", env="win", other="by Ann"), call(FIND, env="mac")]
+    agent = qa_agent(history, model=ScriptedModel(calls, "See above."), db=db)
+    found, refused = agent.run("What by Ann is failing on Windows, and on the Mac?").evidence
+    assert found.result == (
+        "1 test failing in the latest run: cart_kept (broken, failed 5 of 5, in win-3.11). "
+        "Filters: env win-3.11, win-3.12. Selected 5 runs. Not applied: by Ann."
+    )
+    assert "Cannot apply env 'mac'" in refused.result
