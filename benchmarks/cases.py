@@ -2,8 +2,35 @@
 
 import argparse
 import json
+import sys
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
+
+from loopcap import cli
+
+Row = dict[str, Any]
+BUILT = Path(__file__).parents[1] / "build" / "cases"
+
+
+def run_eval(agent: str, name: str, file: str, convert: Callable[[Row, Path], Row | None]) -> None:
+    """Write a data set as a case file, and run `loopcap eval` on it with the further options."""
+    parser = argparse.ArgumentParser(epilog="Other options go to `loopcap eval`.")
+    parser.add_argument("data", type=Path, help=f"the data folder, or {name}/ inside it")
+    given, options = parser.parse_known_args()
+    folder = given.data / name if (given.data / name).is_dir() else given.data
+    if not (folder / file).is_file():
+        parser.error(f"there is no {folder / file}")
+    BUILT.mkdir(parents=True, exist_ok=True)
+    lines = (f"{json.dumps(case)}\n" for case in converted(folder / file, convert))
+    (cases := BUILT / f"{name}.jsonl").write_text("".join(lines), "utf-8")
+    sys.argv = ["loopcap", "eval", agent, str(cases), *options]
+    cli.main()
+
+
+def converted(file: Path, convert: Callable[[Row, Path], Row | None]) -> Iterable[Row]:
+    rows = map(json.loads, file.read_bytes().splitlines())
+    return filter(None, (convert(row, file.parent.resolve()) for row in rows))
 
 
 def arguments(

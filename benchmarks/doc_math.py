@@ -2,14 +2,8 @@
 
 import re
 import string
-import sys
-import tempfile
-from collections import Counter
-from pathlib import Path
-from typing import Any
 
-from benchmarks.cases import arguments
-from loopcap.agents import Retriever, docs_agent
+from benchmarks.cases import run_eval
 
 
 def plain(span: object) -> str | float:
@@ -21,32 +15,38 @@ def plain(span: object) -> str | float:
         return text.strip(string.punctuation + " ")
 
 
-def is_right(case: dict[str, Any], value: object) -> bool:
-    if case["type"] == "span":
-        return plain(value) == plain(case["answer"])
-    return isinstance(value, int | float) and abs(value - case["answer"]) <= 0.01 + 1e-9
+def is_right(outcome, gold):
+    value = (outcome.output or {}).get("value")
+    if isinstance(gold, str):
+        return plain(value) == plain(gold)
+    return isinstance(value, int | float) and abs(value - gold) <= 0.01 + 1e-9
 
 
-def main() -> None:
-    data, model, cases = arguments(__doc__, "doc-math", "questions.jsonl")
-    asked: Counter[str] = Counter()
-    right: Counter[str] = Counter()
-    with tempfile.TemporaryDirectory() as folder:
-        for case in cases:
-            retriever = Retriever().add(case["doc"], (data / case["doc"]).read_text("utf-8"))
-            agent = docs_agent(retriever, model=model, db=Path(folder) / "runs.db")
-            outcome = agent.run(case["question"])
-            value = (outcome.output or {}).get("value")
-            by = "the model was asked" if outcome.usage.cycles else "code alone answered"
-            asked.update(rows := ["all", case["type"], by])
-            if is_right(case, value):
-                right.update(rows)
-            else:
-                print(f"{case['question']} -> {value!r}, not {case['answer']!r}", file=sys.stderr)
-    print("| Questions | Right |\n|---|---|")
-    for row in sorted(asked):
-        print(f"| {row} | {right[row]} of {asked[row]} |")
+def scores(outcome, gold):
+    by = "the model was asked" if outcome.usage.cycles else "code alone answered"
+    return {
+        "asked the model": outcome.usage.cycles > 0,
+        f"right when {by}": is_right(outcome, gold),
+    }
+
+
+def has_value(outcome, gold):
+    assert is_right(outcome, gold), f"{(outcome.output or {}).get('value')!r} is not {gold!r}"
+
+
+def case(row, folder):
+    gold = str(row["answer"]) if row["type"] == "span" else row["answer"]
+    return {
+        "name": row["id"],
+        "tags": row["type"],
+        "message": row["question"],
+        "options": {"paths": str(folder / row["doc"])},
+        "decline_when": {"output": {"value": None}},
+        "checks": [
+            {"use": f"{__file__}:{check}", "gold": gold} for check in ("has_value", "scores")
+        ],
+    }
 
 
 if __name__ == "__main__":
-    main()
+    run_eval("docs", "doc-math", "questions.jsonl", case)

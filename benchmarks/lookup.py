@@ -2,15 +2,11 @@
 
 import re
 import string
-import sys
-import tempfile
-import time
 from collections import Counter
-from pathlib import Path
-from typing import Any
+from functools import cache
 
-from benchmarks.cases import arguments
-from loopcap.agents import Retriever, docs_agent
+from benchmarks.cases import run_eval
+from loopcap.agents import Retriever
 
 
 def plain(text: object) -> str:
@@ -24,44 +20,61 @@ def f1(given: str, gold: str) -> float:
     return 2 * shared / (len(given.split()) + len(gold.split()))
 
 
-def recall(retriever: Retriever, cases: list[dict[str, Any]], k: int, semantic: bool) -> float:
-    return sum(
-        any(
-            passage.text in case["evidence"] and case["answers"][0] in passage.text
-            for passage in retriever.search(case["question"], k, semantic=semantic)
-        )
-        for case in cases
-    ) / len(cases)
+@cache
+def retriever(documents):
+    opened = Retriever(documents)
+    opened.embed()
+    return opened
 
 
-def main() -> None:
-    data, model, cases = arguments(__doc__, "lookup", "questions.jsonl")
-    retriever = Retriever(data / "docs")
-    retriever.embed()
-    print(f"| {len(cases)} questions | |\n|---|---|")
-    for name, semantic in (("keywords", False), ("keywords and embeddings", True)):
-        first, three = (recall(retriever, cases, k, semantic) for k in (1, 3))
-        print(f"| recall@1 / recall@3, {name} | {first:.0%} / {three:.0%} |", flush=True)
-    scores: dict[str, float] = Counter()
-    began, cpu = time.monotonic(), time.process_time()
-    with tempfile.TemporaryDirectory() as folder:
-        agent = docs_agent(retriever, model=model, db=Path(folder) / "runs.db")
-        for case in cases:
-            outcome = agent.run(case["question"])
-            value, gold = plain((outcome.output or {}).get("value")), plain(case["answers"][0])
-            scores["`output.value` contains the gold answer"] += f" {gold} " in f" {value} "
-            scores["the answer, with its quoted source, contains it"] += gold in plain(
-                outcome.answer
+def value_of(outcome):
+    return plain((outcome.output or {}).get("value"))
+
+
+def matches_exactly(outcome, gold):
+    assert value_of(outcome) == plain(gold), f"{value_of(outcome)!r} is not {gold!r}"
+
+
+def scores(outcome, gold, evidence, documents):
+    value, wanted = value_of(outcome), plain(gold)
+    found = {
+        "F1": f1(value, wanted),
+        "value contains the gold answer": f" {wanted} " in f" {value} ",
+        "answer contains it": wanted in plain(outcome.answer),
+    }
+    for name, semantic in (("keywords", False), ("with embeddings", True)):
+        for k in (1, 3):
+            passages = retriever(documents).search(outcome.input, k, semantic=semantic)
+            found[f"recall@{k}, {name}"] = any(
+                p.text in evidence and gold in p.text for p in passages
             )
-            scores["exact match of `output.value`"] += value == gold
-            scores["F1 of `output.value`"] += f1(value, gold)
-            if value != gold:
-                print(f"{case['question']} -> {value!r}, not {gold!r}", file=sys.stderr)
-    for name, total in scores.items():
-        print(f"| {name} | {total / len(cases):.0%} |")
-    seconds = (time.monotonic() - began) / len(cases), (time.process_time() - cpu) / len(cases)
-    print("| seconds for a question, wall / CPU | {:.1f} / {:.1f} |".format(*seconds))
+    return found
+
+
+def case(row, folder):
+    documents, gold = str(folder / "docs"), {"gold": row["answers"][0]}
+    return {
+        "name": row["id"],
+        "tags": row["type"],
+        "message": row["question"],
+        "options": {"paths": documents},
+        "decline_when": {"output": {"value": None}},
+        "checks": [
+            {"use": f"{__file__}:matches_exactly", **gold},
+            {
+                "use": f"{__file__}:scores",
+                **gold,
+                "evidence": row["evidence"],
+                "documents": documents,
+            },
+        ],
+    }
+
+
+def indexed_case(row, folder):
+    retriever(str(folder / "docs"))  # The agent finds the finished index in the cache.
+    return case(row, folder)
 
 
 if __name__ == "__main__":
-    main()
+    run_eval("docs", "lookup", "questions.jsonl", indexed_case)

@@ -1,0 +1,31 @@
+"""The converters of public data sets, on rows in their formats."""
+
+from benchmarks import doc_math, lookup, support_intents
+from loopcap import Outcome
+from loopcap.testing import ScriptedModel, call, evaluate
+
+
+def test_doc_math_takes_a_number_within_a_hundredth(written, tmp_path):
+    written("Sales were 10.", "report.md")
+    row = {"doc": "report.md", "question": "calc{10 / 4}", "type": "one_op"}
+    golds = (2.49, 2.51, 2.52, -2.5)
+    cases = [doc_math.case(row | {"id": str(n), "answer": n}, tmp_path) for n in golds]
+    trials = evaluate("docs", cases, model=ScriptedModel()).results[0].trials
+    assert [trial.is_right for trial in trials] == [True, True, False, False]
+
+
+def test_spans_are_compared_in_their_normal_form():
+    ids = {"run_id": "r", "thread_id": "t", "input": "", "answer": "", "status": "answered"}
+    assert doc_math.is_right(Outcome(**ids, output={"value": 1200}), "$1,200")
+    lookup.matches_exactly(Outcome(**ids, output={"value": "the Rhine."}), "Rhine")
+    assert lookup.f1("river rhine", "rhine") == 2 / 3
+
+
+def test_support_is_scored_by_its_first_tool(tmp_path):
+    row = {"text": "About order 1003", "live_user": True}
+    rows = [row | {"id": intent, "intent": intent} for intent in ("cancel", "return", "other")]
+    cases = [case for each in rows if (case := support_intents.case(each, tmp_path))]
+    model = ScriptedModel(*[call("cancel_order", order="1003")] * 2)
+    (result,) = evaluate("support", cases, model=model).results
+    assert [trial.verdict for trial in result.trials] == ["right", "wrong_action"]
+    assert result.scores["first tool fits"] == 0.5
