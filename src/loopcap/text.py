@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from math import isfinite
 from typing import Any
 
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 _SECRET_NAME = re.compile(r"(^|_)(KEY|TOKEN|SECRET|PASSWORD)$")
 _KEY_SHAPE = re.compile(r"\b(sk-|gsk_)[\w*-]{16,}")
@@ -16,6 +16,16 @@ _KEY_SHAPE = re.compile(r"\b(sk-|gsk_)[\w*-]{16,}")
 def printable(text: str) -> str:
     """Spell out control characters, so that a terminal shows them and does not obey them."""
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str) -> str:
+    """Spell out line breaks too, so that a name or an id cannot start a line of its own."""
+    return printable(text).replace("\n", "\\n")
+
+
+def with_margin(text: str, margin: str = "  | ") -> str:
+    """Make text printable, and mark its later lines so that none can pass for one of ours."""
+    return printable(text).replace("\n", f"\n{margin}")
 
 
 def storable(text: str) -> str:

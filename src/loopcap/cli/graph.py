@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from loopcap.cli.options import AsJson, Db
-from loopcap.cli.output import print_json, say
+from loopcap.cli.output import print_document, print_json
 from loopcap.errors import UsageError
 
 
@@ -45,7 +45,7 @@ def graph(
         raise UsageError("A PNG needs a file. Add --output graph.png.")
     drawing = draw(compiled, form)
     if output is None:
-        return say(drawing.decode().rstrip())
+        return print_document(drawing.decode().rstrip())
     try:
         output.write_bytes(drawing)
     except OSError as error:

@@ -23,7 +23,6 @@ Documents = Annotated[
     list[Path] | None,
     typer.Option("--from", metavar="PATH", help="Documents for docs and plan. Repeatable."),
 ]
-LOG_FORMAT = "%(asctime)s %(levelname)s %(message)s"
 
 
 def needs_temporal() -> None:

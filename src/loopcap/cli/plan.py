@@ -58,7 +58,9 @@ def _run_examples(terminal: "Terminal", settings: Settings) -> None:
 
     outcomes: list[Outcome] = []
     for task in EXAMPLE_TASKS:
-        warn(f"\nTask: {task}" if outcomes else f"Task: {task}")
+        if outcomes:
+            warn("")
+        warn(f"Task: {task}")
         with redirect_stdout(io.StringIO() if settings.as_json else sys.stdout):
             outcomes.append(terminal.send(settings.thread or new_id("t_"), task))
         if outcomes[-1].status != "answered":

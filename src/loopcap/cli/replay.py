@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from loopcap.cli.options import AsJson, Db, Thread
-from loopcap.cli.output import print_json, say, warn
+from loopcap.cli.output import print_document, print_json, say, warn
 from loopcap.errors import UsageError
 from loopcap.text import count
 
@@ -62,7 +62,7 @@ def replay(
     if as_json:
         print_json({"same": not difference, "difference": difference, "runs": result.outcomes})
     else:
-        say(str(difference or f"No difference in {runs}."))
+        print_document(str(difference or f"No difference in {runs}."))
     if difference and not update:
         raise typer.Exit(1)
     if difference:

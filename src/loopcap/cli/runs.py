@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from loopcap.cli.options import AsJson, Db, Thread
-from loopcap.cli.output import print_json, say
+from loopcap.cli.output import print_document, print_json, say
 from loopcap.cli.settings import Message, Settings, with_settings
 
 
@@ -63,6 +63,6 @@ def cancel(thread: Thread, db: Db = None, as_json: AsJson = False) -> None:
     if as_json:
         print_json(outcome)
     elif outcome.status == "cancelled":
-        say(outcome.answer)
+        print_document(outcome.answer)
     else:
         say(f"Nothing to cancel: the thread's last run has ended as {outcome.status}.")

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from loopcap.cli.hosting import LOG_FORMAT, Documents, Own, needs_temporal, programs
+from loopcap.cli.hosting import Documents, Own, needs_temporal, programs
 from loopcap.cli.options import Sample
-from loopcap.cli.output import say, warn
+from loopcap.cli.output import log_to_stderr, say, warn
 from loopcap.cli.settings import ModelSettings, with_settings
 from loopcap.errors import UsageError
 
@@ -33,7 +33,6 @@ def serve(
     ] = None,
 ) -> None:
     """Serve the agents over HTTP, with a console. The token is LOOPCAP_TOKEN, or a new one."""
-    import logging
     import secrets
     from contextlib import suppress
     from dataclasses import replace
@@ -77,6 +76,6 @@ def serve(
                 say(f"Token:   {token} (set LOOPCAP_TOKEN to keep one across restarts)")
             say(f"Console: {url}/" + ("" if given else f"#token={token}"))
 
-        logging.basicConfig(format=LOG_FORMAT)
+        log_to_stderr()
         with suppress(KeyboardInterrupt):  # Raised again after a clean stop.
             process.Server(service, allow_origin or [], ready).run([listening])

@@ -111,7 +111,8 @@ def policies(
     if as_json:
         print_json(names)
     else:
-        say("\n".join(names) or "No policies. Add one with `loopcap shop import FILE`.")
+        for line in names or ["No policies. Add one with `loopcap shop import FILE`."]:
+            say(line)
 
 
 @app.command()

@@ -13,7 +13,7 @@ import typer
 from loopcap import catalog
 from loopcap.agent import Agent
 from loopcap.blocking import blocking
-from loopcap.cli.output import print_json, say, warn
+from loopcap.cli.output import print_document, print_json, warn
 from loopcap.cli.settings import Settings
 from loopcap.cli.signals import stop_asked
 from loopcap.cli.trace import Show, Trace, summary
@@ -25,7 +25,7 @@ from loopcap.runtime.runner import Host
 from loopcap.store.database import Database
 from loopcap.store.inbox import Decisions
 from loopcap.store.records import RunRecord, new_id
-from loopcap.text import call_text, printable
+from loopcap.text import call_text, one_line, with_margin
 
 EXIT = {"answered": 0, "failed": 1, "waiting": 3, "stopped": 4, "escalated": 4, "cancelled": 130}
 _CHOICES = {
@@ -88,10 +88,11 @@ class Terminal:
     def _report(self, outcome: Outcome, trace: Trace) -> None:
         if self.as_json:
             print_json(outcome)
+        elif os.path.sameopenfile(1, 2):  # The answer stands among the trace's lines.
+            print("Answer:", end=" ", file=sys.stderr, flush=True)
+            print_document(with_margin(outcome.answer, "  "))
         else:
-            if os.path.sameopenfile(1, 2):
-                print("Answer:", end=" ", file=sys.stderr, flush=True)
-            say(outcome.answer)
+            print_document(outcome.answer)
         if outcome.unverified:
             trace.print("Note", f"No source backs: {', '.join(outcome.unverified)}")
         trace.print("Run", summary(outcome))
@@ -166,6 +167,6 @@ def _ask_about(call: Pending) -> str | None:
 
 def _read(prompt: str) -> str | None:
     if sys.stdin.isatty():
-        print(printable(prompt), end="", file=sys.stderr, flush=True)
+        print(one_line(prompt), end="", file=sys.stderr, flush=True)
     line = sys.stdin.readline()
     return line.strip() if line else None

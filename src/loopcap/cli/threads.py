@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from loopcap.cli.options import AsJson, Db, Thread
-from loopcap.cli.output import print_json, print_table, say
+from loopcap.cli.output import print_document, print_json, print_table, say
 from loopcap.errors import UsageError
 from loopcap.text import brief, call_text, count
 
@@ -41,7 +41,7 @@ def threads(
 
 def show(thread: Thread, db: Db = None, as_json: AsJson = False) -> None:
     """Print a thread's runs, with their traces."""
-    from loopcap.cli.trace import lines_of, summary
+    from loopcap.cli.trace import format_line, lines_of, summary
     from loopcap.store import threads as store
     from loopcap.store.database import Database
 
@@ -61,7 +61,7 @@ def show(thread: Thread, db: Db = None, as_json: AsJson = False) -> None:
                     ("Pending", f"{call.id} ({call.kind}) {call_text(call.tool, call.args)}")
                 )
             lines.append(("Run", summary(outcome)))
-            say("".join(f"{label}: {text}\n" for label, text in lines))
+            print_document("".join(f"{format_line(*line)}\n" for line in lines))
     return None
 
 

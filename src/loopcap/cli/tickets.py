@@ -1,13 +1,12 @@
 """`loopcap tickets`: what agents have handed to a person."""
 
-from textwrap import indent
 from typing import Annotated
 
 import typer
 
 from loopcap.cli.options import AsJson, Db
-from loopcap.cli.output import print_json, print_table, say
-from loopcap.text import brief
+from loopcap.cli.output import print_document, print_json, print_table, say
+from loopcap.text import brief, one_line, with_margin
 
 app = typer.Typer(help="List, read, answer and close hand-offs.")
 
@@ -64,10 +63,16 @@ def show(ticket: Id, db: Db = None, as_json: AsJson = False) -> None:
     if as_json:
         print_json(found)
         return
-    say(f"{found['id']} ({found['status']}), thread {found['thread_id']}\n\n{found['summary']}")
+    _section(f"{found['id']} ({found['status']}), thread {found['thread_id']}", found["summary"])
     for message in found["conversation"]:
-        speaker = message["author"] or message["role"].title()
-        say(f"\n{speaker}, {message['at']:%Y-%m-%d %H:%M} UTC\n{indent(message['text'], '  ')}")
+        # The role comes first, because an author can have any name.
+        speaker = " ".join(filter(None, [message["role"].title(), message["author"]]))
+        print()
+        _section(f"{speaker}, {message['at']:%Y-%m-%d %H:%M} UTC", message["text"])
+
+
+def _section(heading: str, text: str) -> None:
+    print_document(with_margin(f"{one_line(heading)}\n{text}"))
 
 
 @app.command()

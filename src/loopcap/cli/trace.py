@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from loopcap import events
 from loopcap.outcome import Outcome, Step
-from loopcap.text import brief, call_text, count, printable
+from loopcap.text import brief, call_text, count, one_line, with_margin
 
 if TYPE_CHECKING:
     from rich.status import Status
@@ -33,12 +33,18 @@ def lines_of(event: events.Event, show: Show | None = None) -> list[Line]:
         case events.ToolFinished():
             return [("Error", brief(event.preview.removeprefix("Error: "), 400))]
         case events.PlanMade():
-            return [("Plan", "".join(f"\n  {step.number}. {step.text}" for step in event.steps))]
+            return [("Plan", "".join(f"\n{s.number}. {one_line(s.text)}" for s in event.steps))]
         case events.StepFinished():
             return [_step_line(event.step, show)]
         case events.Notice():
             return [("Note", event.text)]
     return []
+
+
+def format_line(label: str, text: str) -> str:
+    """Write an entry of the trace. Only its label stands at the start of a line."""
+    line = f"{label}: {text}"
+    return with_margin(line, "  ") if label == "Plan" else with_margin(line)
 
 
 def _step_line(step: Step, show: Show | None) -> Line:
@@ -104,17 +110,18 @@ class Trace:
 
     def print(self, label: str, text: str) -> None:
         if self._status is None:
-            print(printable(f"{label}: {text}"), file=sys.stderr, flush=True)
+            print(format_line(label, text), file=sys.stderr, flush=True)
             return
         from rich.text import Text
 
-        line = Text.assemble((f"{label}: ", _STYLES.get(label, "bold")), printable(text))
+        line = Text(format_line(label, text))
+        line.stylize(_STYLES.get(label, "bold"), 0, len(label) + 1)
         self._status.console.print(line, soft_wrap=True)
 
     def _spin(self, text: str) -> None:
         if self._status:
             from rich.text import Text
 
-            self._status.update(Text(printable(text), "dim"))
+            self._status.update(Text(with_margin(text), "dim"))
             self._status.start()
             self._drawn_at = time.monotonic()

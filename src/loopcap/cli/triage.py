@@ -13,7 +13,7 @@ import typer
 from typer.core import TyperCommand
 
 from loopcap.cli.options import AsJson, Db, Sample
-from loopcap.cli.output import say, warn
+from loopcap.cli.output import print_document, say, warn
 from loopcap.errors import UsageError
 from loopcap.text import count
 
@@ -155,7 +155,7 @@ def triage_tests(
     elif markdown:
         _print_utf8(render.as_markdown(triage, rows(50)))
     else:
-        say(render.as_text(triage, rows(50)))
+        print_document(render.as_text(triage, rows(50)))
     if gated:
         _gate(triage, gated)
 

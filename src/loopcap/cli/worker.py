@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from loopcap.cli.hosting import LOG_FORMAT, Documents, Own, needs_temporal, programs
+from loopcap.cli.hosting import Documents, Own, needs_temporal, programs
 from loopcap.cli.options import Sample
-from loopcap.cli.output import say, warn
+from loopcap.cli.output import log_to_stderr, say, warn
 from loopcap.cli.settings import ModelSettings, with_settings
 
 
@@ -24,7 +24,6 @@ def worker(
 ) -> None:
     """Do the runs that `serve --temporal` accepts. Give both the same agents and --db."""
     import asyncio
-    import logging
     import signal
 
     needs_temporal()
@@ -46,7 +45,7 @@ def worker(
 
     if settings.spec().budget:
         warn("A run keeps the limits that its server gave it, so set the --max flags there.")
-    logging.basicConfig(format=LOG_FORMAT)
+    log_to_stderr()
     db = Database.open(settings.db)
     roster = Roster(programs(settings, own or [], sample, documents or []))
     asyncio.run(work())
