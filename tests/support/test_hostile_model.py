@@ -1,7 +1,6 @@
-"""A model that calls any tool with any arguments, on 1,000 orders of tau2-bench's retail shop."""
+"""A model that calls any tool with any arguments, on a shop of 1,000 made-up orders."""
 
 import csv
-import json
 import random
 import re
 from collections import Counter
@@ -29,17 +28,38 @@ TOOLS = {
 ODD = ["", "all", "last", "%", "' OR 1=1 --", "\x00", "-1", "999 x", "x" * 5000, None, 7, ["a"], {}]
 
 
+PRODUCTS = [
+    f"{make} {thing}"
+    for make in ("Amber", "Birch", "Cobalt", "Dune", "Ember", "Fjord")
+    for thing in ("Kettle", "Lamp", "Rucksack", "Tripod", "Wallet", "Yoga Mat", "Desk Fan")
+]
+
+
+def any_order(dice, number):
+    status = dice.choice(["pending", "pending", "processed", "delivered", "delivered", "cancelled"])
+    has_left = status in ("processed", "delivered")
+    return {
+        "order_id": f"#W{number}",
+        "user_id": f"customer_{dice.randrange(400)}",
+        "status": status,
+        "age": dice.choice([0, 5, 29, 31, 60]),
+        "tracking": str(dice.randrange(10**11, 10**12)) * has_left,
+        "items": [
+            {"name": name, "price": dice.randrange(100, 50_000) / 100}
+            for name in dice.choices(PRODUCTS, k=dice.randint(1, 5))
+        ],
+    }
+
+
 @pytest.fixture
-def orders(data, database, tmp_path):
-    """The orders by id, imported with made-up dates, because the data has none."""
-    orders = json.loads((data / "retail" / "db.json").read_text(encoding="utf-8"))["orders"]
+def orders(database, tmp_path):
+    """The imported orders, by id."""
     dice = random.Random(1)
+    orders = {f"#W{n}": any_order(dice, n) for n in dice.sample(range(10**6, 10**7), 1000)}
     with (path := tmp_path / "orders.csv").open("w", newline="", encoding="utf-8") as file:
         rows = csv.writer(file)
         rows.writerow([*HEADINGS.split(","), "tracking_id"])
         for key, order in orders.items():
-            order["age"] = dice.choice([0, 5, 29, 31, 60])
-            order["tracking"] = "".join(f["tracking_id"][0] for f in order["fulfillments"][:1])
             dates = ago(order["age"] + 4), ago(order["age"]) * (order["status"] == "delivered")
             for item in order["items"]:
                 line = item["name"], 1, item["price"], order["tracking"]
