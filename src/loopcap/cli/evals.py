@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from loopcap.cli.options import AsJson, Db, Sample, Thread
-from loopcap.cli.output import print_json, say, warn
+from loopcap.cli.output import print_document, print_json, warn
 from loopcap.cli.settings import ModelSettings, with_settings
 from loopcap.errors import ModelError, UsageError
 from loopcap.text import brief, count
@@ -105,7 +105,7 @@ def evaluate(
         print_json(report)
     else:
         warn("")
-        say(str(report))
+        print_document(str(report))
     if junit:
         report.save_junit(junit)
     if save_baseline and baseline and not report.passed:
@@ -179,4 +179,4 @@ def case(
         drafting.append(drafted, output)
         warn(f"Added the case to {output}. It expects what the agent did, so correct it there.")
     if as_json or not output:
-        say(json.dumps(drafted) if as_json else drafting.as_yaml(drafted).rstrip("\n"))
+        print_document(json.dumps(drafted) if as_json else drafting.as_yaml(drafted).rstrip("\n"))

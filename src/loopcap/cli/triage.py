@@ -196,7 +196,7 @@ def find_tests(
         totals = {"filters": found.applied, "runs": found.runs, "total": len(found.rows)}
         print(json.dumps({**totals, "tests": tests}))
     else:
-        say(render.answer_as_text(found, 50 if limit is None else limit or None))
+        print_document(render.answer_as_text(found, 50 if limit is None else limit or None))
 
 
 @app.command("quarantine", cls=ReportsCommand)
