@@ -69,6 +69,7 @@ FAILED_RUNS = {
     "junit namesakes": suite(case("[1] FR", FAIL), case("[1] FR")),
     "junit titles": suite(case("adds up", FAIL), case("adds up")),
     "junit display names": suite(case("FR", "<failure>at C.vat(C.java:3)</failure>"), case("FR")),
+    "pytest interrupted": suite(OK, '<testcase time="0"/>', attributes='name="pytest"'),
     "ctest not started": ctest("Unable to find executable"),
     "trx crash": trx(run_error("The test host ended.")),
     "trx aborted": trx('<ResultSummary outcome="Aborted"/>'),
@@ -193,6 +194,20 @@ def test_runs_in_no_order_excuse_only_a_known_error(loopcap, tmp_path):
     for error, status in [("boom", 0), ("bang", 1)]:
         write(tmp_path / "in" / "b.xml", suite(case("flake", f'<failure message="{error}"/>')))
         assert loopcap(*GATE, "--reports", tmp_path / "in").status == status
+
+
+def test_a_second_error_of_a_test_is_kept():
+    teardown = '<error message="leak"/>'
+    assert message(suite(case("a", FAIL + teardown))) == "boom\nleak"
+    listed_twice = suite(case("a", FAIL), case("a", teardown), attributes='name="pytest"')
+    assert message(listed_twice) == "boom\nleak"
+
+
+def test_an_empty_shard_beside_others_passes(loopcap, tmp_path):
+    write(tmp_path / "in" / "1.json", playwright({"status": "expected", "projectName": "webkit"}))
+    write(tmp_path / "in" / "2.json", '{"config": {"rootDir": "."}, "suites": []}')
+    loopcap("tests", "import", tmp_path / "in", "--run", 1, "--env", "linux")
+    assert loopcap(*GATE).status == 0
 
 
 def test_the_class_of_an_error_is_kept():

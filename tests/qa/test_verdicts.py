@@ -32,7 +32,7 @@ ONE = "a" * 200
         ("pfffpp", "", "fixed", "a fix is assumed"),
         ("pffffffp", ONE, "fixed", "no new commit"),
         ("pfp", "abb", "flaky", "same commit (b)"),
-        ("pfp" + "p" * 20 + "fff", ONE, "broken", "last 3 runs"),
+        ("pfp" + "p" * 20 + "fff", ONE, "unsure", "3 more failures"),
         ("fpffpfpfff", ONE, "flaky", "same commit"),
         ("ppr", NEW, "flaky", "retry"),
         ("prpf", NEW, "flaky", "retry"),
@@ -59,6 +59,9 @@ def test_verdict(strip, commits, verdict, reason):
         (["pppf", "prpp"], "flaky flaky"),
         (["--ff", "prpp"], "unsure flaky"),
         (["prpf", "pppf", "pppf"], "broken broken broken"),
+        (["rpppppppppppppf", "ppppppppppppppf"], "flaky flaky"),
+        (["r" + "p" * 40 + "f", "p" * 41 + "f"], "unsure unsure"),
+        (["rrpf", "rprf", "prrf"], "unsure unsure unsure"),
         (["pfppfp", "pfppfp"], "fixed fixed"),
     ],
 )

@@ -8,9 +8,9 @@ from typing import Literal
 
 from loopcap.agents.qa.causes import headline
 from loopcap.agents.qa.filters import suite_of
-from loopcap.agents.qa.load import Source
+from loopcap.agents.qa.load import EMPTY, Source
 from loopcap.agents.qa.names import Names
-from loopcap.agents.qa.render import EMPTY, summary
+from loopcap.agents.qa.render import summary
 from loopcap.agents.qa.rules import traits
 from loopcap.agents.qa.triage import Finding, Triage, interval
 from loopcap.errors import ToolError

@@ -8,11 +8,11 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from loopcap.agents.qa.facts import Facts
-from loopcap.agents.qa.filters import MOMENTS, FilterError, Order, Query, Show
+from loopcap.agents.qa.filters import MOMENTS, Order, Query, Show
 from loopcap.agents.qa.names import is_everyday
 from loopcap.agents.qa.query import answer
-from loopcap.agents.qa.render import EMPTY, answer_heading, figures, filters_applied
-from loopcap.errors import ToolError
+from loopcap.agents.qa.render import answer_heading, figures, filters_applied
+from loopcap.errors import ToolError, UsageError
 from loopcap.text import brief
 
 FIND = "find_tests"
@@ -38,12 +38,11 @@ def query_tool(facts: Callable[[], Facts]) -> Callable[..., str]:
         `failing` means in the latest run, and `failed` in any run.
         """
         known = facts()
-        if not (known.source and (known.findings or known.choices["branch"])):
-            raise ToolError(EMPTY)
+        assert known.source
         query = Query(show, order, branch, env, suite, error, since, until)
         try:
             found = answer(query, known.source, known.triage)
-        except FilterError as refusal:
+        except UsageError as refusal:
             raise ToolError(str(refusal)) from None
         rows = found.rows[:limit]
         listed = "; ".join(f"{known.names.short(row.test)} ({figures(row)})" for row in rows)

@@ -65,16 +65,17 @@ class History:
     def gaps(self, latest: set[int]) -> list[str]:
         """Say why the latest run may not be the whole of what a gate is asked about."""
         found = [self.faults[place][UNREAD] for place in latest if UNREAD in self.faults[place]]
-        silent = {self.runs[place].env for place in latest}
+        envs = {self.runs[place].env for place in latest}
+        heard: set[str] = set()
         executed = False
-        for env in list(silent):
+        for env in envs:
             for codes in self.results[env].values():
                 if codes[-1] >> 2 in latest:
-                    silent.discard(env)
+                    heard |= {env, env.rpartition("/")[0], ""}  # An empty shard names no browser.
                     if executed := executed or codes[-1] & 3 != SKIPPED:
                         break
-        if latest and (silent or not executed):
-            where = f" in {min(silent)}" if any(silent) else ""
+        if (silent := envs - heard) or (latest and not executed):
+            where = f" in {max(silent)}" if any(silent) else ""
             found.append(f"No test ran in the latest run{where}.")
         if self.branch and self.branches and self.branch not in self.branches:
             found.append(

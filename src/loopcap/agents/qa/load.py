@@ -14,6 +14,7 @@ from loopcap.errors import UsageError
 if TYPE_CHECKING:
     from loopcap.store.database import Database
 
+EMPTY = "There are no test results yet. Run `loopcap tests import PATH`, or give --reports."
 _SAMPLE = Path(__file__).with_name("sample.csv")
 
 

@@ -10,10 +10,11 @@ from loopcap.agents.qa import filters
 from loopcap.agents.qa.errors import same_kind
 from loopcap.agents.qa.filters import FilterError, Order, Query
 from loopcap.agents.qa.history import History
-from loopcap.agents.qa.load import Source
+from loopcap.agents.qa.load import EMPTY, Source
 from loopcap.agents.qa.results import FAILED, PASSED, RETRIED, SKIPPED
 from loopcap.agents.qa.rules import Verdict
 from loopcap.agents.qa.triage import Finding, Triage
+from loopcap.errors import UsageError
 from loopcap.text import brief
 
 _STARTED, _NEW_AND_FAILING = "started failing", "new, and failing"
@@ -69,6 +70,8 @@ def answer(query: Query, source: Source, triage: Triage | None = None) -> Answer
         applied["branch"] = filters.branch_named(query.branch, history)
         if applied["branch"] != query.branch:
             history = source.history(applied["branch"], timed=is_timed)
+    if not history.runs:
+        raise UsageError(" ".join(history.notes) or EMPTY)
     if query.env:
         applied["env"] = brief(", ".join(filters.envs_named(query.env, history)), 200)
     envs = filters.envs_named(query.env, history) if query.env else history.results.keys()

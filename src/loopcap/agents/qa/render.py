@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from loopcap.agents.qa.causes import headline
+from loopcap.agents.qa.load import EMPTY
 from loopcap.agents.qa.query import Answer, Row
 from loopcap.agents.qa.results import MARKS, Run
 from loopcap.agents.qa.rules import short
 from loopcap.agents.qa.triage import Finding, Triage, interval
 from loopcap.text import brief, count, printable
 
-EMPTY = "There are no test results yet. Run `loopcap tests import PATH`, or give --reports."
 _COLUMNS = 40
 PAGE_ROWS = 1000
 _CAUSES = 10

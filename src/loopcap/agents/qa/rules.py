@@ -68,13 +68,6 @@ class Record:
         return lengths.count(1) + lengths.count(2) // 2
 
     @property
-    def is_streak_unusual(self) -> bool:
-        """Whether its earlier failure rate makes so many failures in a row unlikely."""
-        before = self.marks[: len(self.marks) - self.streak]
-        rate = (len(before) - before.count("p") + 1) / (len(before) + 2)
-        return self.streak >= STREAK and rate ** (self.streak - 1) < UNLIKELY
-
-    @property
     def flakes(self) -> list[str]:
         """The errors that a retry, a rerun or a lone pass has shown to come and go."""
         found = [index for index, mark in enumerate(self.marks) if mark == "r"]
@@ -125,33 +118,60 @@ def _failing(record: Record, matrix: Matrix) -> Judgement:
     spread = f"Fails in {matrix.failing} of {matrix.ran} environments in its latest run."
     if streak >= LONG_STREAK:
         return Judgement("broken", in_a_row)
-    if matrix.is_widespread and matrix.failing >= 3:
+    error, in_outage = record.errors[last], last in record.ignored
+    alike = record.about(error), [other.about(error) for other in matrix.records]
+    flakiness = "" if in_outage else _flakiness(*alike)
+    is_chance = bool(flakiness) and _could_be_chance(record, matrix)
+    is_everywhere = matrix.is_widespread and matrix.failing >= 3
+    if is_everywhere and not is_chance:
         return Judgement("broken", spread)
-    error, in_outage, news = record.errors[last], last in record.ignored, ""
-    if not in_outage:
-        if reason := _flakiness(record.about(error), [r.about(error) for r in matrix.records]):
-            return Judgement("flaky", reason, is_known=True)
-        if _flakiness(record, matrix.records) and (record.proof or record.blips):
-            news = " Its earlier failures did not show this error."
+    if is_chance and not is_everywhere:
+        return Judgement("flaky", flakiness, is_known=True)
+    if flakiness:
+        now = spread if matrix.failing > 1 else in_a_row
+        reason = f"{now} It has flaked with this error, but that is a lot for a flake."
+        return Judgement("unsure", reason, rerun=_rerun(record, LONG_STREAK))
+    is_new = not in_outage and (record.proof or record.blips) and _flakiness(record, [])
+    news = " Its earlier failures did not show this error." if is_new else ""
     if streak >= STREAK:
         return Judgement("broken", in_a_row + news)
     is_stray = _is_stray(record, matrix)
     if matrix.failing >= 2 and (matrix.is_widespread or not is_stray):
         return Judgement("broken", spread + news)
-    more = count(STREAK - streak, "more failure")
-    rerun = f"Rerun {_target(record)}: a pass clears it, and {more} would make it broken."
+    rerun = _rerun(record, STREAK)
     if is_stray and matrix.failing == 1 and not in_outage:
         reason = f"Failed only here, of {matrix.ran} environments, and those most like it passed."
         return Judgement("flaky", f"{reason} It is not known to flake this way.", rerun=rerun)
     seen = "Failed the last 2 runs" if streak == 2 else "Failed once, in its latest run"
-    if len(record.marks) == 1:
-        seen = "Failed in its only run"
+    seen = seen if last else "Failed in its only run"
     return Judgement("unsure", f"{seen}, which is too little to tell.{news}", rerun=rerun)
+
+
+def _could_be_chance(record: Record, matrix: Matrix) -> bool:
+    """Say whether a test's earlier failure rate explains its streak, and its spread."""
+    if record.streak >= STREAK and _earlier_rate([record]) ** (record.streak - 1) < UNLIKELY:
+        return False
+    rate, others = _earlier_rate(matrix.records), matrix.ran - 1
+    fewer, exactly = 0.0, (1 - rate) ** others  # The binomial chances of other failures.
+    for n in range(matrix.failing - 1):
+        fewer, exactly = fewer + exactly, exactly * (others - n) / (n + 1) * rate / (1 - rate)
+    return 1 - fewer >= UNLIKELY
+
+
+def _earlier_rate(records: list[Record]) -> float:
+    """Estimate the failure rate before the present streaks, by Laplace's rule."""
+    marks = "".join(record.marks.rstrip("f") for record in records)
+    return (len(marks) - marks.count("p") + 1) / (len(marks) + 2)
+
+
+def _rerun(record: Record, streak: int) -> str:
+    more = count(streak - record.streak, "more failure")
+    return f"Rerun {_target(record)}: a pass clears it, and {more} would make it broken."
 
 
 def _flakiness(record: Record, everywhere: list[Record]) -> str:
     """Say why the present failures are likely to be more flakiness, or return ""."""
-    if record.proof and not record.is_streak_unusual:
+    if record.proof:
         return _sentence(record.proof)
     if record.streak >= STREAK:
         return ""

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 
+from loopcap.agents.qa.errors import same_kind, without_stack
 from loopcap.agents.qa.readers.xml_stream import Node, Tally
 from loopcap.agents.qa.results import (
     FAILED,
@@ -26,6 +28,7 @@ _BROWSER = re.compile(r"chrom|firefox|webkit|safari|edge\b", re.IGNORECASE)
 _SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
 _PYTEST_ERROR = re.compile(r"^E {3,}(.+)", re.MULTILINE)
 _FUNCTION = re.compile(r"[^\W\d][^\s\[(]*(?:$|[\[(])")
+_MAX_FAULTS = 5
 _FAULTS = ("failure", "error")
 _RETRIES = ("flakyFailure", "flakyError", "rerunFailure", "rerunError")
 _NOT_RUN = {"skipped", "skip", "notrun", "disabled", "ignored", "pending", "untested", "suppressed"}
@@ -60,13 +63,18 @@ def read(nodes: Iterator[Node], cases: Cases) -> None:
             suite = _suite_of(node, cases)
             if suite.is_project:
                 projects.add(suite.host)
+        if suite.is_pytest and not node["name"]:
+            cases.fault("", "pytest was interrupted.")
+            continue
         test = qualified(*suite.path, node["classname"], node["name"]) or "(unnamed)"
         test, result = clean(test, MAX_NAME), _result(node).timed(node["time"])
         if result.status in (FAILED, RETRIED):
             tally.add(node, sum(child.tag in _FAULTS + _RETRIES for child in node.children) or 1)
         results = cases.run(suite.host).results
         earlier = results.get(test) if node["name"] else None
-        if earlier and suite.is_pytest:
+        if earlier and suite.is_pytest and earlier.status == result.status == FAILED:
+            results[test] = _both(earlier, result)  # The test, and then its tear-down.
+        elif earlier and suite.is_pytest:
             # pytest-rerunfailures writes each failed attempt as an empty, passing-looking case.
             results[test] = result.after(failure() if earlier.status == PASSED else earlier)
         elif earlier and earlier.status == FAILED and (suite.host, test) in repeatable:
@@ -128,7 +136,7 @@ def _forget_machines(cases: Cases, projects: set[str]) -> None:
 def _result(case: Node) -> Result:
     state = {case["status"].lower(), case["result"].lower()}
     if faults := [child for child in case.children if child.tag in _FAULTS]:
-        return next((f for f in (_fault(n, case) for n in faults) if f.message), failure())
+        return reduce(_both, (_fault(node, case) for node in faults[:_MAX_FAULTS]))
     skipped = case.find("skipped")
     # CTest fails a test that it could not start, but writes it as skipped.
     is_ctest = case["status"] == "notrun" and case["name"] == case["classname"]
@@ -142,6 +150,14 @@ def _result(case: Node) -> Result:
         if child.tag in _RETRIES:
             return Result(RETRIED, _fault(child, case).message)
     return Result(RETRIED) if case["flaky"] == "true" else PASS
+
+
+def _both(first: Result, second: Result) -> Result:
+    """Join two failures of one test, so that a known error cannot hide a new one."""
+    if not second.message or same_kind(first.message, second.message):
+        return first
+    both = failure(without_stack(first.message), second.message)
+    return both._replace(milliseconds=first.milliseconds)
 
 
 def _fault(node: Node, case: Node) -> Result:
