@@ -43,7 +43,10 @@ def check_rule(rule: Function, tool: str, names: Collection[str]) -> None:
     source = innermost(rule)
     if any(map(inspect.iscoroutinefunction, (rule, source, type(source).__call__))):
         raise UsageError(f"The approval rule of {tool} is async. Give a plain function.")
-    named, _, unknown = _sort_parameters(rule, names)
+    try:
+        named, _, unknown = _sort_parameters(rule, names)
+    except ValueError:
+        raise UsageError(f"The approval rule of {tool} has no signature. Use a lambda.") from None
     if len(unknown) > 1 or (unknown and named):
         raise UsageError(
             f"The approval rule of {tool} names {', '.join(unknown)}, but the tool's parameters "

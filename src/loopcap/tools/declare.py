@@ -11,6 +11,7 @@ from pydantic import PydanticUserError
 
 from loopcap.errors import ToolError, UsageError
 from loopcap.tools.approval import check_rule
+from loopcap.tools.arguments import walk
 from loopcap.tools.langchain import LangChainTool, body_of, hidden_parameters
 from loopcap.tools.parameters import Function, ToolContext, hints_of, parts_of, takes_self
 from loopcap.tools.schemas import json_schema, model_of_function, model_of_tool, split_docstring
@@ -129,6 +130,12 @@ def _declare(source: Any, **marks: Any) -> Tool:
         raise UsageError(f"{source!r} is not a tool. Give a function or a LangChain tool.")
     if not NAME.fullmatch(made.name):
         raise UsageError(f"Rename the tool {made.name!r}: use 1 to 64 letters, digits, _ or -.")
+    inside = walk(made.arguments.__pydantic_core_schema__) if made.arguments else ()
+    if any(isinstance(part, type) and issubclass(part, ToolContext) for part in inside):
+        raise UsageError(
+            f"The tool {made.name} has a ToolContext inside an argument, where the model could "
+            "set it. Give it a parameter of its own."
+        )
     if callable(made.approval) and not made.prepare:
         check_rule(made.approval, made.name, made.parameter_names)
     return made

@@ -119,7 +119,7 @@ class _Call:
         @wraps(inner._run)
         def run(*args: Any, **kwargs: Any) -> Any:
             self.started = True
-            content, artifact = self._split(inner._run(*args, **_with(kwargs, supplied)))
+            content, artifact = self._split(inner._run(*args, **(kwargs | supplied)))
             if is_async(content):
                 return self._join(blocking(self.reader.settle(content)), artifact)
             return self._join(self.reader.read(content), artifact)
@@ -127,7 +127,7 @@ class _Call:
         @wraps(inner._arun)
         async def arun(*args: Any, **kwargs: Any) -> Any:
             self.started = True
-            returned = await call_user(inner._arun, *args, **_with(kwargs, supplied))
+            returned = await call_user(inner._arun, *args, **(kwargs | supplied))
             content, artifact = self._split(returned)
             return self._join(await self.reader.settle(content), artifact)
 
@@ -144,8 +144,3 @@ class _Call:
     def _join(self, result: ToolResult, artifact: Any) -> Any:
         self._result = result
         return (result.text, artifact) if self._has_artifact else result.text
-
-
-def _with(kwargs: dict[str, Any], supplied: dict[str, Any]) -> dict[str, Any]:
-    # LangChain passes its own config, which carries this call's callbacks.
-    return kwargs | {k: v for k, v in supplied.items() if kwargs.get(k) is None}

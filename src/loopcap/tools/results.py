@@ -6,11 +6,13 @@ import inspect
 import io
 import re
 from base64 import b64encode
+from collections import UserString
 from collections.abc import AsyncIterable, Awaitable, Callable, Generator, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import partial
+from math import inf
 from threading import Event
 from types import SimpleNamespace
 from typing import Any
@@ -22,6 +24,7 @@ from pydantic_core import PydanticSerializationError, to_json, to_jsonable_pytho
 
 from loopcap.blocking import call_user
 from loopcap.text import storable
+from loopcap.tools.arguments import deepcopy_json
 
 MAX_CHARS = 50_000_000
 MAX_STREAMED_ITEMS = 1_000_000
@@ -67,7 +70,7 @@ class ResultReader:
     def __init__(self) -> None:
         self.abandoned = Event()
         self._files: list[dict[str, Any]] = []
-        self._room = MAX_CHARS
+        self._room: float = MAX_CHARS
         self._parents: set[int] = set()
 
     async def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> ToolResult:
@@ -97,11 +100,14 @@ class ResultReader:
         if inspect.isawaitable(value):
             return await self.settle(await value)
         items: list[Any] = []
+        size = 0
         async for item in value:
-            if len(items) == MAX_STREAMED_ITEMS:
+            if len(items) == MAX_STREAMED_ITEMS or size > MAX_CHARS:
                 items.append(_CUT)
                 break
-            items.append(item)
+            # Copied at once, as a generator may change and yield the same object again.
+            items.append(deepcopy_json(item))
+            size += len(item) if isinstance(item, str | bytes) else 0
             await asyncio.sleep(0)  # A generator that never waits must still meet its deadline.
         return await self.settle(items)
 
@@ -112,7 +118,7 @@ class ResultReader:
         if value is None:
             return ToolResult("Done.", is_none=True)
         if inspect.isgenerator(value) and value.gi_code.co_name != "<genexpr>":
-            value = self._items(_with_return_value(value))
+            value, self._room = self._items(_with_return_value(value)), inf  # cut once, if at all
         try:
             text = self._text(value)
         except Exception as error:  # The tool has returned, so this is not its failure.
@@ -163,7 +169,7 @@ class ResultReader:
         if isinstance(value, Mapping):
             return self._record([(self._key(key), item) for key, item in value.items()])
         if isinstance(value, list | tuple):
-            return self._items(map(self._plain, value), len(value), convert=False)
+            return self._items(value, len(value))
         if (fields := _fields_of(value)) is not None:
             return self._record(fields)
         if (simpler := _simpler(value)) is not value:
@@ -179,14 +185,12 @@ class ResultReader:
         record = dict(pairs)
         return record if len(record) == len(pairs) else pairs  # A join may repeat a column's name.
 
-    def _items(
-        self, values: Iterable[Any], limit: int = MAX_STREAMED_ITEMS, *, convert: bool = True
-    ) -> list[Any]:
+    def _items(self, values: Iterable[Any], limit: int = MAX_STREAMED_ITEMS) -> list[Any]:
         items: list[Any] = []
         for value in values:
             if len(items) == limit or self._room <= 0 or self.abandoned.is_set():
                 return [*items, _CUT]
-            items.append(self._plain(value) if convert else value)
+            items.append(self._plain(value))
         return items
 
 
@@ -247,6 +251,8 @@ def _simpler(value: Any) -> Any:
     kind = type(value)
     if isinstance(value, Enum):
         return value.value
+    if isinstance(value, str | UserString):
+        return "".join(map(str, value))
     if (table := _table(value)) is not value:
         return table
     if isinstance(value, BaseModel) or hasattr(kind, "__pydantic_serializer__"):
