@@ -40,7 +40,6 @@ def test_its_recording_replays(release, stored):
     assert_replays(release / "answered.replay.json", check.agent(stored))
 
 
-@pytest.mark.slow
 def test_its_database_shows_what_it_showed(release, stored):
     assert list(check.differences(check.recorded_views(release), check.views(stored))) == []
 
