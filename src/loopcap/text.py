@@ -3,7 +3,8 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import groupby
 from math import isfinite
 from typing import Any
 
@@ -80,3 +81,10 @@ def call_text(tool: str, args: Mapping[str, Any]) -> str:
 def grammar_literal(text: str) -> str:
     """Quote text for a GBNF grammar, which has no escapes for some control characters."""
     return json.dumps(re.sub(r"[\x00-\x1f]", " ", text), ensure_ascii=False)
+
+
+def ranges(numbers: Iterable[int]) -> str:
+    """Write numbers in order, and each run of them as its ends: "2-4, 7"."""
+    pairs = enumerate(sorted(set(numbers)))
+    runs = ([n for _, n in run] for _, run in groupby(pairs, lambda pair: pair[1] - pair[0]))
+    return ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)

@@ -19,7 +19,7 @@ def read(path):
 
 
 def write_pdf(path, pages, password=None):
-    """Each page is a list of (x, y, text)."""
+    """Each page is a list of (x, y, text), or of PDF operators."""
     writer = pypdf.PdfWriter()
     font = {"/Type": "/Font", "/Subtype": "/Type1", "/BaseFont": "/Helvetica"}
     font = DictionaryObject({NameObject(k): NameObject(v) for k, v in font.items()})
@@ -28,7 +28,10 @@ def write_pdf(path, pages, password=None):
         fonts = DictionaryObject({NameObject("/F"): font})
         page[NameObject("/Resources")] = DictionaryObject({NameObject("/Font"): fonts})
         stream = DecodedStreamObject()
-        shown = (f"BT /F 12 Tf {x} {y} Td ({text}) Tj ET" for x, y, text in pieces)
+        shown = (
+            p if isinstance(p, str) else "BT /F 12 Tf {} {} Td ({}) Tj ET".format(*p)
+            for p in pieces
+        )
         stream.set_data("\n".join(shown).encode())
         page.replace_contents(stream)
     if password:

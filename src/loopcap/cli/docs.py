@@ -76,6 +76,8 @@ def open_documents(paths: list[Path], sample: bool, shows_embedding: bool = Fals
     progress.is_background = not shows_embedding
     for problem in retriever.skipped.values():
         warn(f"Skipped: {problem}")
+    for problem in retriever.warnings:
+        warn(problem)
     if not len(retriever):
         raise UsageError(
             f"There is nothing to read in {', '.join(map(str, paths))}. "

@@ -5,8 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
 
-from loopcap.files.cells import BLANKS, Where, bad_cell, nth_value
-from loopcap.files.sheets import Number
+from loopcap.files.cells import BLANKS, Number, Where, bad_cell, nth_value
 
 _SIGN = r"[A-Z]{0,2}[$€£¥₹₩₽₺₪₫฿₴₦₱]|[A-Z]{3}|kr\.?|zł|Kč|Rs\.?|Fr\.?"
 _AMOUNT = re.compile(

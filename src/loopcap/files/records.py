@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from loopcap.errors import UsageError
+from loopcap.files.cells import as_cell
 from loopcap.files.decoding import MAX_TEXT_BYTES, read_text
-from loopcap.files.sheets import as_cell
 from loopcap.files.tables import Columns, match_headings, no_headings, read_rows
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")

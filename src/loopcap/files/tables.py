@@ -10,8 +10,9 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from loopcap.errors import UsageError
+from loopcap.files.cells import Line
 from loopcap.files.decoding import MAX_BYTES, Source, name_of
-from loopcap.files.sheets import Line, read_sheets
+from loopcap.files.sheets import read_sheets
 from loopcap.text import brief
 
 Columns = Mapping[str, Sequence[str]]

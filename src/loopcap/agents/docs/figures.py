@@ -13,6 +13,7 @@ MONTH = (
     r"|Sep(?:t|tember)?|Oct(?:ober)?|Nov(?:ember)?|Dec(?:ember)?)\b"
 )
 YEAR = re.compile(r"(?<![\d,.$])(?:1\d{3}|20\d\d|2100)(?!\d|[,.]\d{3}\b|\.\d)")
+NOTE_MARKS = re.compile(r"(?<=\S)(?: ?\[[^\[\]]{1,9}\]|[¹²³⁴-⁹⁰†‡*])+$")
 
 _SHORT_SCALES = {"k": "thousand", "m": "million", "mn": "million", "b": "billion", "bn": "billion"}
 _ONES = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
@@ -88,7 +89,7 @@ def _counts(text: str, start: int, end: int) -> bool:
 
 def cell_figure(text: str) -> Figure | None:
     """The figure that fills a table cell. Brackets make it negative, as in accounts."""
-    if len(text) > 50 or not (found := _IN_CELL.fullmatch(text)):
+    if len(text) > 50 or not (found := _IN_CELL.fullmatch(text := NOTE_MARKS.sub("", text))):
         return None
     number = Decimal(re.sub(r"[,'\s]", "", found["digits"]))
     if re.search(r"[-(\u2212\u2013]", found["lead"]) or found["tail"].strip() == "-":

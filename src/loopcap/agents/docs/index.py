@@ -1,4 +1,4 @@
-"""The search index: one SQLite file of passages, their FTS5 terms and their vectors.
+"""The search index: one SQLite file of passages, their FTS5 terms and vectors, and tables.
 
 It is a cache that can be made again, so it is apart from the database of threads.
 """
@@ -10,15 +10,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from loopcap.agents.docs.passages import Cell, Passage
+from loopcap.agents.docs.passages import Cell, Part, Passage, Table, Unread
 from loopcap.agents.docs.words import terms
 from loopcap.errors import StoreError
+from loopcap.files.cells import Merged, Number
 
 # Part of the file's name. Raise it when the schema, the readers or the terms change.
-VERSION = 1
+VERSION = 2
+_KINDS = (Merged, Number)
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
+PRAGMA foreign_keys = ON;
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS files (name TEXT PRIMARY KEY, stamp TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS passages (
@@ -26,6 +29,16 @@ CREATE TABLE IF NOT EXISTS passages (
 );
 CREATE INDEX IF NOT EXISTS passages_by_name ON passages (name);
 CREATE INDEX IF NOT EXISTS passages_to_embed ON passages (id) WHERE vector IS NULL;
+CREATE TABLE IF NOT EXISTS warnings (name TEXT NOT NULL, text TEXT NOT NULL);
+CREATE INDEX IF NOT EXISTS warnings_by_name ON warnings (name);
+CREATE TABLE IF NOT EXISTS tables (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL, body TEXT NOT NULL, numbers TEXT
+);
+CREATE INDEX IF NOT EXISTS tables_by_name ON tables (name);
+CREATE TABLE IF NOT EXISTS columns (
+    owner INTEGER NOT NULL REFERENCES tables ON DELETE CASCADE, position INTEGER NOT NULL,
+    body TEXT NOT NULL, PRIMARY KEY (owner, position)
+);
 CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(text, context, tokenize="ascii tokenchars '.'");
 CREATE VIRTUAL TABLE IF NOT EXISTS vocabulary USING fts5vocab(words, row);
 COMMIT;
@@ -72,23 +85,44 @@ class Index:
         with self._open() as db:
             return dict(db.execute("SELECT name, stamp FROM files"))
 
-    def replace(self, files: Sequence[tuple[str, str | None, Sequence[Passage]]]) -> None:
-        """Store each (name, stamp, passages). A file with no stamp is forgotten."""
+    def replace(self, files: Sequence[tuple[str, str | None, Sequence[Part]]]) -> None:
+        """Store each (name, stamp, parts). A file with no stamp is forgotten."""
         with self._open() as db:
-            for name, stamp, passages in files:
+            for name, stamp, parts in files:
                 old = "SELECT id FROM passages WHERE name = ?"
                 db.execute(f"DELETE FROM words WHERE rowid IN ({old})", [name])
-                db.execute("DELETE FROM passages WHERE name = ?", [name])
-                db.execute("DELETE FROM files WHERE name = ?", [name])
+                for kind in ("passages", "tables", "warnings", "files"):
+                    db.execute(f"DELETE FROM {kind} WHERE name = ?", [name])
                 if stamp is not None:
                     db.execute("INSERT INTO files VALUES (?, ?)", [name, stamp])
-                for passage in passages:
-                    body = json.dumps({key: v for key, v in vars(passage).items() if v})
-                    row = db.execute("INSERT INTO passages VALUES (NULL, ?, ?, NULL)", [name, body])
-                    db.execute(
-                        "INSERT INTO words (rowid, text, context) VALUES (?, ?, ?)",
-                        [row.lastrowid, " ".join(terms(passage.text)), " ".join(context(passage))],
-                    )
+                for part in parts:
+                    if isinstance(part, Unread):
+                        db.execute("INSERT INTO warnings VALUES (?, ?)", [name, str(part)])
+                    elif isinstance(part, Table):
+                        _insert_table(db, name, part)
+                    else:
+                        _insert_passage(db, name, part)
+
+    def warnings(self) -> list[str]:
+        with self._open() as db:
+            return [
+                text for (text,) in db.execute("SELECT text FROM warnings ORDER BY name, rowid")
+            ]
+
+    def tables(self) -> dict[int, Table]:
+        """List the tables by id, without their cells."""
+        with self._open() as db:
+            rows = db.execute("SELECT id, body FROM tables ORDER BY name, id").fetchall()
+        bodies = ((key, json.loads(body)) for key, body in rows)
+        return {key: Table(_passage(where), *rest) for key, (where, *rest) in bodies}
+
+    def load(self, key: int) -> tuple[list[int], list[list[str]]] | None:
+        """Give a table's row numbers and its columns, or None if its file has been read again."""
+        both = """SELECT -1, numbers FROM tables WHERE id = ?1
+            UNION ALL SELECT position, body FROM columns WHERE owner = ?1 ORDER BY 1"""
+        with self._open() as db:
+            bodies = [body for _, body in db.execute(both, [key])]
+        return (json.loads(bodies[0]), list(map(_column, bodies[1:]))) if bodies else None
 
     def match(self, wanted: Sequence[str], limit: int) -> dict[int, float]:
         """The BM25 scores of the best passages that hold any of the terms."""
@@ -130,7 +164,37 @@ def context(passage: Passage) -> list[str]:
     return list(dict.fromkeys(terms(f"{Path(passage.name).stem} {passage.heading}")))
 
 
+def _insert_passage(db: sqlite3.Connection, name: str, passage: Passage) -> None:
+    row = db.execute("INSERT INTO passages VALUES (NULL, ?, ?, NULL)", [name, _body(passage)])
+    db.execute(
+        "INSERT INTO words (rowid, text, context) VALUES (?, ?, ?)",
+        [row.lastrowid, " ".join(terms(passage.text)), " ".join(context(passage))],
+    )
+
+
+def _insert_table(db: sqlite3.Connection, name: str, table: Table) -> None:
+    about = [_body(table.where), table.columns, table.size, table.decimal_mark, table.overflow]
+    values = [name, json.dumps(about), json.dumps(table.numbers)]
+    key = db.execute("INSERT INTO tables VALUES (NULL, ?, ?, ?)", values).lastrowid
+    for position, cells in enumerate(table.cells):
+        marked = [[i for i, cell in enumerate(cells) if type(cell) is kind] for kind in _KINDS]
+        body = json.dumps([cells, *marked])
+        db.execute("INSERT INTO columns VALUES (?, ?, ?)", [key, position, body])
+
+
+def _column(body: str) -> list[str]:
+    cells, *marked = json.loads(body)
+    for kind, indexes in zip(_KINDS, marked, strict=True):
+        for index in indexes:
+            cells[index] = kind(cells[index])
+    return list(cells)
+
+
+def _body(passage: Passage) -> str:
+    return json.dumps({key: value for key, value in vars(passage).items() if value})
+
+
 def _passage(body: str) -> Passage:
     fields = json.loads(body)
     cells = tuple(Cell(*cell) for cell in fields.pop("cells", ()))
-    return Passage(**{"name": "", **fields}, cells=cells)
+    return Passage(**{"name": "", "text": "", **fields}, cells=cells)

@@ -1,23 +1,22 @@
 """Finding the documents under a path, and reading each kind into passages."""
 
-import logging
 import os
-import unicodedata
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from pathlib import Path
 
-from loopcap.agents.docs.grids import row_passages
-from loopcap.agents.docs.markup import Outline, read_html, read_markdown, read_plain
-from loopcap.agents.docs.passages import Passage, split
+from loopcap.agents.docs.grids import read_grid
+from loopcap.agents.docs.hypertext import read_html
+from loopcap.agents.docs.markup import read_markdown, read_plain
+from loopcap.agents.docs.passages import Part, Passage, Unread
+from loopcap.agents.docs.regions import regions
 from loopcap.agents.docs.words import clean
 from loopcap.errors import UsageError
-from loopcap.files.archives import check_zip
 from loopcap.files.decoding import open_bytes, read_text
-from loopcap.files.sheets import read_sheets
+from loopcap.files.sheets import view_sheets
 from loopcap.text import brief
 
 MAX_FILE_BYTES = 64 * 1024**2
+MAX_SHEET_BYTES = 128 * 1024**2
 _SKIPPED_FOLDERS = frozenset({"node_modules", "__pycache__", "__MACOSX"})
 _OLD_FORMATS = frozenset({".doc", ".xls", ".rtf", ".odt", ".ods", ".ppt", ".pptx", ".pages"})
 
@@ -35,7 +34,17 @@ def documents_in(folder: str) -> Iterator[str]:
 
 
 def read_file(path: Path, name: str) -> list[Passage]:
-    """Read one document, or raise a UsageError that names it."""
+    """Read the passages of one document, or raise a UsageError that names it."""
+    return [part for part in file_parts(path, name) if isinstance(part, Passage)]
+
+
+def read_string(name: str, text: str) -> list[Passage]:
+    """Read the passages of a text."""
+    return [part for part in text_parts(name, text) if isinstance(part, Passage)]
+
+
+def file_parts(path: Path, name: str) -> list[Part]:
+    """Read one document into passages, tables and warnings, or raise a UsageError."""
     suffix = path.suffix.lower()
     if suffix in _OLD_FORMATS:
         raise UsageError(f"{name} is in a format that is not read. Save it as DOCX, XLSX or PDF.")
@@ -50,83 +59,46 @@ def read_file(path: Path, name: str) -> list[Passage]:
         raise UsageError(f"{name} cannot be read ({cause}). Save it again.") from error
 
 
-def read_string(name: str, text: str) -> list[Passage]:
+def text_parts(name: str, text: str) -> list[Part]:
     """Read text as Markdown, unless the name says that it is HTML or plain."""
     suffix, text = Path(name).suffix.lower(), clean(text)
     if suffix in (".html", ".htm", ".xhtml"):
-        return list(read_html(name, text))
+        return list(read_html(text, Passage(name, "", 1)))
     if suffix in (".txt", ".text", ".rst"):
         return list(read_plain(text, Passage(name, "", 1)))
     return list(read_markdown(name, text))
 
 
-def _text(path: Path, name: str) -> Iterator[Passage]:
-    yield from read_string(name, read_text(path, name, MAX_FILE_BYTES))
+def _text(path: Path, name: str) -> Iterator[Part]:
+    yield from text_parts(name, read_text(path, name, MAX_FILE_BYTES))
 
 
-def _sheets(path: Path, name: str) -> Iterator[Passage]:
-    for title, lines in read_sheets(path, name, MAX_FILE_BYTES):
-        yield from row_passages(
-            [(Passage(name, "", line, heading=title), cells) for line, cells in lines]
-        )
+def _sheets(path: Path, name: str) -> Iterator[Part]:
+    warnings: list[str] = []
+    for title, lines in view_sheets(path, name, MAX_SHEET_BYTES, warnings.append):
+        for rows in regions(lines):
+            yield from read_grid(Passage(name, "", 1, heading=title), rows)
+    yield from map(Unread, warnings)
 
 
-def _docx(path: Path, name: str) -> Iterator[Passage]:
-    import docx
-    from docx.table import Table
+def _docx(path: Path, name: str) -> Iterator[Part]:
+    from loopcap.agents.docs.docx import read_docx
 
     with open_bytes(path, name, MAX_FILE_BYTES) as stream:
-        check_zip(stream, name)
-        document = docx.Document(stream)
-    outline = Outline()
-    levels = {style.style_id: _heading_level(style.name or "") for style in document.styles}
-    for number, block in enumerate(document.iter_inner_content(), 1):
-        here = Passage(name, "", paragraph=number, heading=str(outline))
-        if isinstance(block, Table):
-            rows = [(here, [clean(c.text).strip() for c in row.cells]) for row in block.rows]
-            yield from row_passages(rows)
-            continue
-        # `block.text` leaves out tracked insertions, and `block.style` searches every style.
-        pieces = block._p.xpath(".//w:r[not(ancestor::w:del or ancestor::w:moveFrom)]")
-        text = clean("".join(run.text for run in pieces)).strip()
-        if (level := levels.get(block._p.style or "")) is not None:
-            outline.enter(level, text)
-        else:
-            yield from split(replace(here, text=text))
+        yield from read_docx(stream, name)
 
 
-def _heading_level(style: str) -> int | None:
-    kind, _, level = style.partition(" ")
-    return 0 if style == "Title" else int(level) if kind == "Heading" and level.isdigit() else None
-
-
-def _pdf(path: Path, name: str) -> Iterator[Passage]:
+def _pdf(path: Path, name: str) -> Iterator[Part]:
     try:
-        import pypdf
+        from loopcap.agents.docs.pdf import read_pdf
     except ImportError:
         raise UsageError(f"{name} needs loopcap's `pdf` extra. Install it.") from None
 
-    logging.getLogger("pypdf").setLevel(logging.CRITICAL)  # It logs each flaw that it mends.
-    passages: list[Passage] = []
     with open_bytes(path, name, MAX_FILE_BYTES) as stream:
-        reader = pypdf.PdfReader(stream)
-        if reader.is_encrypted and not reader.decrypt(""):
-            raise UsageError(f"{name} needs a password. Save a copy without one.")
-        for number, page in enumerate(reader.pages, 1):
-            if "/Contents" not in page:
-                continue
-            # Reading order suits prose, which may be in columns. Only the layout shows a table.
-            here = Passage(name, "", page=number)
-            prose = unicodedata.normalize("NFKC", clean(page.extract_text()))
-            layout = clean(page.extract_text(extraction_mode="layout"))
-            rows = [passage for passage in read_plain(layout, here) if passage.cells]
-            passages += [*rows, *read_plain(prose, here)]
-    if not passages:
-        raise UsageError(f"{name} holds no text. If it is a scan, run OCR on it first.")
-    yield from passages
+        yield from read_pdf(stream, name)
 
 
-_READERS: dict[str, Callable[[Path, str], Iterator[Passage]]] = {
+_READERS: dict[str, Callable[[Path, str], Iterator[Part]]] = {
     **dict.fromkeys([".md", ".markdown", ".mdx", ".txt", ".text", ".rst"], _text),
     **dict.fromkeys([".html", ".htm", ".xhtml"], _text),
     **dict.fromkeys([".csv", ".tsv", ".xlsx"], _sheets),

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from loopcap.agents.docs.index import VERSION, Index, context
-from loopcap.agents.docs.passages import Passage
-from loopcap.agents.docs.readers import documents_in, read_file, read_string
+from loopcap.agents.docs.passages import Part, Passage
+from loopcap.agents.docs.readers import documents_in, file_parts, text_parts
 from loopcap.agents.docs.vectors import Progress, Vectors
 from loopcap.agents.docs.words import terms
 from loopcap.errors import UsageError
@@ -53,12 +53,17 @@ class Retriever:
         """The number of passages."""
         return self._index.size()
 
+    @property
+    def warnings(self) -> list[str]:
+        """What could not be read in the files that were not skipped, such as a scanned page."""
+        return self._index.warnings()
+
     def add(self, name: str, text: str) -> "Retriever":
         """Add Markdown or plain text, in place of any earlier text of that name."""
         name = storable(name)
         with self._scanning:
             self._added.add(name)
-            self._index.replace([(name, "", read_string(name, text))])
+            self._index.replace([(name, "", text_parts(name, text))])
         self._vectors.forget()
         return self
 
@@ -137,9 +142,9 @@ class Retriever:
 
     def _read(
         self, name: str, path: str, stamp: str, number: int, total: int
-    ) -> tuple[str, str | None, list[Passage]]:
+    ) -> tuple[str, str | None, list[Part]]:
         try:
-            return name, stamp, read_file(Path(path), name)
+            return name, stamp, file_parts(Path(path), name)
         except UsageError as error:
             self.skipped[name] = str(error)
             return name, None, []

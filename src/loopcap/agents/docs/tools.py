@@ -21,6 +21,7 @@ Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 NOTHING = "Nothing in the documents matches"
 _PASSAGES = 4
+_WARNINGS = 3
 _PLACE = ("line", "page", "paragraph", "heading")
 
 
@@ -46,7 +47,9 @@ def lookup_tool(retriever: Retriever) -> Tool:
                 raise ToolError(f"{NOTHING} {brief(query, 200)!r}.")
             return {"value": found[0].text, "passages": [cited(found[0])]}
         if not found:
-            return {"note": f"{NOTHING}. Do not guess.", "passages": []}
+            unread = [*retriever.skipped.values(), *retriever.warnings][:_WARNINGS]
+            note = " ".join([f"{NOTHING}. Do not guess.", *unread])
+            return {"note": note, "passages": []}
         return {"passages": [cited(passage) for passage in found]}
 
     return tool(lookup, read_only=True)
