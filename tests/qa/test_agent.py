@@ -210,6 +210,12 @@ def test_an_unknown_name_gets_advice_without_the_model(db, question, answer):
     assert answer in qa_agent(sample=True, model=SmallModel(), db=db).run(question).answer
 
 
+def test_a_small_model_makes_the_query_and_code_words_the_result(db):
+    model = SmallModel(call("find_tests", order="failures", limit=1))
+    outcome = qa_agent(sample=True, model=model, db=db).run("Which test fails most?")
+    assert "checkout_pay (broken, failed 6 of 6); and 1 more. Filters: none." in outcome.answer
+
+
 def test_a_long_list_is_written_by_code(db, tmp_path):
     report = write(tmp_path / "r.xml", junit(**{f"t_{n}": "f" for n in range(12)}))
     outcome = qa_agent(report, model=SmallModel(), db=db).run("Which tests are failing?")

@@ -71,6 +71,7 @@ def find(request, loopcap, history):
         ("--order failure-rate --limit 2", "cart_kept send"),
         ("--order slowest --limit 2", "empty login"),
         ("--order slowest --env win", "login cart_kept total"),
+        ("--test login --env win", "login"),
         ("--error nothing", ""),
     ],
 )
@@ -109,6 +110,7 @@ def test_the_answer_names_its_filters(find):
         ("--env mac", "env 'mac': the history has only linux-3.12, win-3.11, win-3.12"),
         ("--branch dev", "branch 'dev': the history has only feature/x, main"),
         ("--suite pay", "suite 'pay': the history has only shop.auth"),
+        ("--test payment", "test 'payment'"),
         ("--since c0ffee", "since 'c0ffee'"),
         ("--until 2026-13-01", "until '2026-13-01'"),
         ("--show slow", "--show takes all"),

@@ -167,6 +167,7 @@ def find_tests(
         _label("all, failing (now), failed (ever), newly-failing, changed, or a verdict."),
     ] = "all",
     order: Annotated[str, _label("urgency, failures, failure-rate or slowest.")] = "urgency",
+    test: Annotated[str, _label("A test's name, or a part of it.")] = "",
     branch: Annotated[str, _label("Only the runs on this branch.")] = "",
     env: Annotated[str, _label("An environment, or a part of its name.")] = "",
     suite: Annotated[str, _label("A file, package or class, or words of its name.")] = "",
@@ -190,7 +191,7 @@ def find_tests(
     source = Source(reports, sample=sample, db=db, default_branch=default_branch)
     for note in source.damaged + source.notes:
         warn(note)
-    found = answer(Query(*chosen, branch, env, suite, error, since, until), source)
+    found = answer(Query(*chosen, branch, env, suite, error, since, until, test), source)
     if as_json:
         tests = [row.as_data() for row in found.rows[: limit or None]]
         totals = {"filters": found.applied, "runs": found.runs, "total": len(found.rows)}

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from loopcap.agents.qa.history import History
-from loopcap.agents.qa.names import leaf, words_of
+from loopcap.agents.qa.names import Names, leaf, words_of
 from loopcap.agents.qa.results import seconds
 from loopcap.agents.qa.rules import short, traits
 from loopcap.errors import UsageError
@@ -39,6 +39,7 @@ class Query:
     error: str = ""
     since: str = ""
     until: str = ""
+    test: str = ""
 
 
 class FilterError(UsageError):
@@ -84,6 +85,14 @@ def suite_members(name: str, tests: Collection[str]) -> set[str]:
     if not found:
         raise FilterError("suite", name, _only(sorted(filter(None, known))))
     return {test for test, suite in suites.items() if suite in found}
+
+
+def named_tests(name: str, tests: Collection[str]) -> list[str]:
+    found = Names(tests).match(name)
+    if not found.tests:
+        close = f". Try {' or '.join(found.suggestions)}" if found.suggestions else ""
+        raise FilterError("test", name, f"no test has that name{close}")
+    return found.tests
 
 
 def mentions(message: str, text: str) -> bool:

@@ -17,13 +17,14 @@ from loopcap.text import brief
 
 FIND = "find_tests"
 _MAX_CHOICES = 60
-_NAMED = ("branch", "env", "suite", "error")
+_NAMED = ("test", "branch", "env", "suite", "error")
 
 
 def query_tool(facts: Callable[[], Facts]) -> Callable[..., str]:
     def find_tests(
         show: Show = "all",
         order: Order = "urgency",
+        test: str = "",
         branch: str = "",
         env: str = "",
         suite: str = "",
@@ -39,7 +40,7 @@ def query_tool(facts: Callable[[], Facts]) -> Callable[..., str]:
         """
         known = facts()
         assert known.source
-        query = Query(show, order, branch, env, suite, error, since, until)
+        query = Query(show, order, branch, env, suite, error, since, until, test)
         try:
             found = answer(query, known.source, known.triage)
         except UsageError as refusal:

@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage
 
 from loopcap.agents.qa import review
 from loopcap.agents.qa.facts import MAX_TESTS, Facts
+from loopcap.agents.qa.find import FIND
 from loopcap.agents.qa.questions import ERROR, HISTORY, LIST, named_tests, obvious_calls
 from loopcap.agents.qa.wording import wording_prompt
 from loopcap.events import Notice
@@ -37,6 +38,7 @@ class QaLoop(Loop):
             return calling(*calls[: run.budget.tool_calls]) if calls else None
         # A long list, or a question back, needs no wording.
         is_plain = not 0 < len(_looked_up(run, facts)) <= MAX_TESTS
+        is_plain |= any(call.tool == FIND for call in _ran(run))
         if _ran(run) and (is_plain or any(call.state == "failed" for call in _ran(run))):
             return AIMessage(_conclusions(run))
         return None
@@ -91,7 +93,7 @@ def _looked_up(run: Run, facts: Facts) -> list[str]:
 
 
 def _ran(run: Run) -> list[Call]:
-    ours = (call for call in run.calls.values() if call.tool in (HISTORY, ERROR, LIST))
+    ours = (call for call in run.calls.values() if call.tool in (HISTORY, ERROR, LIST, FIND))
     return [call for call in ours if call.state in ("done", "failed")]
 
 

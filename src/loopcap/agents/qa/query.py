@@ -78,7 +78,10 @@ def answer(query: Query, source: Source, triage: Triage | None = None) -> Answer
     if is_timed and not any(history.durations):
         raise FilterError("order", "slowest", "the history has no durations")
     tests = {test for env in history.results.values() for test in env}
-    members = filters.suite_members(query.suite, tests) if query.suite else None
+    members = filters.suite_members(query.suite, tests) if query.suite else tests
+    if query.test:
+        named = filters.named_tests(query.test, tests)
+        members, applied["test"] = members.intersection(named), brief(", ".join(named), 200)
     applied |= {name: repr(text) for name in ("suite", "error") if (text := getattr(query, name))}
     if query.until:  # The verdicts are those of that moment.
         every = range(len(history.runs))
@@ -93,7 +96,7 @@ def answer(query: Query, source: Source, triage: Triage | None = None) -> Answer
         places, applied["since"] = filters.split_at("since", query.since, history, places)
     triage = triage or Triage(history)
     selection = _Selection(query, history, places, triage.latest)
-    rows = selection.rows([f for f in triage.findings if members is None or f.test in members])
+    rows = selection.rows([f for f in triage.findings if f.test in members])
     runs = len({history.builds[place] for place in places})
     return Answer(query, applied, runs, sorted(rows, key=_ORDERS[query.order]))
 

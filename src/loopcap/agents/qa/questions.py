@@ -40,7 +40,7 @@ def obvious_calls(
     names = _names_in(question, facts)
     wants_list = _FOR_A_LIST.search(question)
     if not (names or wants_list) and _OF_THE_SAME.search(question):
-        names = list(earlier)
+        names = list(filter(None, earlier))
     kinds = [kind for kind, words in _KINDS.items() if re.search(words, question.lower())]
     is_of_suite = wants_list or kinds or _OF_THE_SUITE.search(question)
     if facts.findings and not _is_accounted_for(question, names, facts):
