@@ -229,11 +229,10 @@ def quarantine_tests(
         warn(note)
     entries = quarantine(triage)
     document, left_out = written(entries, chosen, {finding.test for finding in triage.findings})
-    for entry in entries:
-        if entry in left_out:
-            warn(f"Left out, as the {chosen} format cannot single it out: {entry.test}")
-        elif chosen == "go":  # A pattern has no room for comments.
-            warn(f"{entry.test}: {entry.reason} {entry.way_out}")
+    for entry in entries if chosen == "go" else ():  # A pattern has no room for comments.
+        warn(f"{entry.test}: {entry.reason} {entry.way_out}")
+    for entry in left_out:
+        warn(f"Left out, as the {chosen} format cannot single it out: {entry.test}")
     _print_utf8(document)
 
 

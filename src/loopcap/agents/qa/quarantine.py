@@ -63,53 +63,57 @@ def written(entries: list[Entry], form: Format, tests: Collection[str]) -> tuple
         return _pytest_plugin(entries), []
     if form == "go":
         return _go_pattern(entries, tests)
+    groups = _parents(tests, " > ") if form == "playwright" else set()
     lines, left_out = [], []
     for entry in entries:
-        if selectors := _SELECTORS[form](entry, tests):
-            notes = (f"# {' '.join(printable(n).split())}" for n in (entry.reason, entry.way_out))
-            lines += [*notes, *selectors, ""]
+        # To Playwright, a title also selects the group of that name.
+        if entry.test not in groups and (selector := _SELECTORS[form](entry.test)):
+            lines += [f"# {_line(entry.reason)}", f"# {_line(entry.way_out)}", selector, ""]
         else:
             left_out.append(entry)
     return "\n".join(lines).rstrip() or "# No test is in quarantine.", left_out
 
 
-def _text(entry: Entry, _tests: Collection[str]) -> list[str]:
-    return [" ".join(printable(entry.test).split())]
+def _line(text: str) -> str:
+    return " ".join(printable(text).split())
 
 
-def _playwright(entry: Entry, tests: Collection[str]) -> list[str]:
-    """Write lines for --test-list-invert, in which a title also selects the group of that name."""
-    if not _SPEC.fullmatch(entry.test) or any(t.startswith(f"{entry.test} > ") for t in tests):
-        return []
-    return [entry.test] if entry.test.isprintable() and not re.search(r" #\d+$", entry.test) else []
+def _playwright(test: str) -> str:
+    """Write a line for --test-list-invert, which cannot tell namesakes apart."""
+    is_plain = _SPEC.fullmatch(test) and test.isprintable() and not re.search(r" #\d+$", test)
+    return test if is_plain else ""
 
 
-def _surefire(entry: Entry, _tests: Collection[str]) -> list[str]:
+def _surefire(test: str) -> str:
     """Write a line of an excludesFile, which cannot name one case of a parameterised method."""
-    found = _JAVA_METHOD.fullmatch(entry.test.replace(" > ", "."))
-    return [f"{found[1].replace('.', '/')}#{found[2]}"] if found else []
+    found = _JAVA_METHOD.fullmatch(test.replace(" > ", "."))
+    return f"{found[1].replace('.', '/')}#{found[2]}" if found else ""
 
 
-_SELECTORS: dict[Format, Callable[[Entry, Collection[str]], list[str]]] = {
-    "text": _text,
+_SELECTORS: dict[Format, Callable[[str], str]] = {
+    "text": _line,
     "playwright": _playwright,
     "surefire": _surefire,
 }
 
 
+def _parents(names: Collection[str], separator: str) -> set[str]:
+    paths = (name.split(separator) for name in names)
+    return {separator.join(path[:end]) for path in paths for end in range(1, len(path))}
+
+
 def _go_pattern(entries: list[Entry], tests: Collection[str]) -> tuple[str, list[Entry]]:
     """Write a pattern for -skip. It knows no packages, and takes a test's subtests with it."""
     listed = {entry.test for entry in entries}
-    sound: set[str] = set()  # The names that would take along a test which is not in quarantine.
-    for test in tests:
-        if test not in listed and (found := _GO_TEST.fullmatch(test)):
-            parts = found[1].split("/")
-            sound.update("/".join(parts[: n + 1]) for n in range(len(parts)))
+    others = (_GO_TEST.fullmatch(test) for test in tests if test not in listed)
+    sound = {found[1] for found in others if found}
+    sound |= _parents(sound, "/")
+    covered = _parents(listed, "/")  # These fail because a listed subtest does.
     patterns, left_out = [], []
     for entry in entries:
         if (found := _GO_TEST.fullmatch(entry.test)) and found[1] not in sound:
             patterns.append("/".join(f"^{re.escape(part)}$" for part in found[1].split("/")))
-        elif not any(test.startswith(f"{entry.test}/") for test in listed):  # Else it is covered.
+        elif entry.test not in covered:
             left_out.append(entry)
     return "|".join(dict.fromkeys(patterns)) or "^$", left_out
 
