@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from loopcap.agents.support.agent import support_agent
-from loopcap.agents.support.shop import importing
+from loopcap.agents.support.shop import free_text, importing
 from loopcap.agents.support.shop.desk import Desk
 from loopcap.agents.support.shop.exports import Reading
 from loopcap.agents.support.shop.resolving import Wanted
@@ -34,7 +34,7 @@ def own_desk(database, **rules):
 
 
 def act(desk, kind, words, key="key", customer="ann"):
-    return desk.carry_out(customer, desk.propose(kind, customer, Wanted(words)), key)
+    return desk.carry_out(customer, free_text.propose(desk, kind, customer, Wanted(words)), key)
 
 
 class Chat:

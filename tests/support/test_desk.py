@@ -8,8 +8,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from loopcap.agents.support.shop import desk as desk_module
-from loopcap.agents.support.shop import ledger, resolving
-from loopcap.agents.support.shop.desk import Desk, NeedsPerson
+from loopcap.agents.support.shop import free_text, ledger, resolving
+from loopcap.agents.support.shop.desk import Desk
+from loopcap.agents.support.shop.refusals import NeedsPerson
 from loopcap.agents.support.shop.resolving import Wanted
 from loopcap.agents.support.shop.rules import Rules
 from loopcap.agents.support.shop.sql import SqlBackend
@@ -49,14 +50,14 @@ def test_an_order_is_found_from_the_customers_words(desk, words, order_id):
 )
 def test_a_description_outweighs_the_order_last_discussed(desk, words, order_id):
     wanted = Wanted(words, last_answer="Order 1003 is pending.")
-    assert desk.track("c1", wanted).startswith(f"Order {order_id}")
+    assert free_text.track(desk, "c1", wanted).startswith(f"Order {order_id}")
 
 
 def test_unclear_words_get_the_choices(desk):
     with pytest.raises(resolving.Unclear, match=r"(?s)Which order.*1003.*1002.*1001"):
         resolving.find_order(desk.orders("c1"), Wanted("my order"))
     with pytest.raises(resolving.Unclear, match=r"(?s)Headphones.*Cable.*Which"):
-        desk.propose("return", "c1", Wanted("the laptop"))
+        free_text.propose(desk, "return", "c1", Wanted("the laptop"))
 
 
 @pytest.mark.parametrize(
@@ -71,7 +72,7 @@ def test_unclear_words_get_the_choices(desk):
 )
 def test_items_are_found_from_the_customers_words(desk, words, quantities):
     assert {
-        i.name: i.quantity for i in desk.propose("return", "c1", Wanted(words)).items
+        i.name: i.quantity for i in free_text.propose(desk, "return", "c1", Wanted(words)).items
     } == quantities
 
 
@@ -86,30 +87,34 @@ def test_items_are_found_from_the_customers_words(desk, words, quantities):
 )
 def test_a_thing_that_was_never_bought_is_not_taken_for_another(desk, kind, wanted):
     with pytest.raises(resolving.Unclear):
-        desk.propose(kind, "c1", wanted)
+        free_text.propose(desk, kind, "c1", wanted)
 
 
 def test_items_that_share_words(database, tmp_path):
     load(database, tmp_path, row("Desk Lamp"), row("Desk"), row("Mug", price="7.50"), row("Mug"))
     desk = own_desk(database)
-    assert [i.name for i in desk.propose("return", "ann", Wanted("desk lamp")).items] == [
-        "Desk Lamp"
+    assert [
+        i.name for i in free_text.propose(desk, "return", "ann", Wanted("desk lamp")).items
+    ] == ["Desk Lamp"]
+    assert [i.name for i in free_text.propose(desk, "return", "ann", Wanted("the desk")).items] == [
+        "Desk"
     ]
-    assert [i.name for i in desk.propose("return", "ann", Wanted("the desk")).items] == ["Desk"]
-    assert [i.price for i in desk.propose("return", "ann", Wanted("the 7.50 mug")).items] == [7.5]
+    assert [
+        i.price for i in free_text.propose(desk, "return", "ann", Wanted("the 7.50 mug")).items
+    ] == [7.5]
     with pytest.raises(resolving.Unclear):
-        desk.propose("return", "ann", Wanted("the mug"))
+        free_text.propose(desk, "return", "ann", Wanted("the mug"))
 
 
 def test_someone_elses_order_looks_like_none(desk):
     def refusal(order_id):
         with pytest.raises(ToolError) as raised:
-            desk.propose("return", "c1", Wanted(f"order {order_id}"))
+            free_text.propose(desk, "return", "c1", Wanted(f"order {order_id}"))
         return str(raised.value).replace(order_id, "N")
 
     assert refusal("1005") == refusal("9999") == "I can't find order N on your account."
     with pytest.raises(ToolError, match="can't find"):
-        desk.carry_out("c1", desk.propose("return", "c2", Wanted("1005")), "key")
+        desk.carry_out("c1", free_text.propose(desk, "return", "c2", Wanted("1005")), "key")
 
 
 def test_the_rules_and_their_settings(database, tmp_path):
@@ -121,25 +126,25 @@ def test_the_rules_and_their_settings(database, tmp_path):
         row(order="C-300", status="processing"),
     )
     desk = own_desk(database)
-    assert desk.propose("return", "ann", Wanted("A-100")).order_id == "A-100"
+    assert free_text.propose(desk, "return", "ann", Wanted("A-100")).order_id == "A-100"
     for kind, words, reason in [
         ("return", "B-200", "30-day return window closed"),
         ("return", "C-300", "Only delivered orders"),
         ("cancellation", "C-300", "Only pending orders"),
     ]:
         with pytest.raises(ToolError, match=reason):
-            desk.propose(kind, "ann", Wanted(words))
+            free_text.propose(desk, kind, "ann", Wanted(words))
         lenient = own_desk(
             database,
             return_days=31,
             returnable=("delivered", "processing"),
             cancellable=("processing",),
         )
-        assert lenient.propose(kind, "ann", Wanted(words)).order_id == words
+        assert free_text.propose(lenient, kind, "ann", Wanted(words)).order_id == words
 
 
 def test_code_computes_the_amount_and_a_retry_acts_once(desk):
-    proposal = desk.propose("return", "c1", Wanted("order 1001"))
+    proposal = free_text.propose(desk, "return", "c1", Wanted("order 1001"))
     first, again = (desk.carry_out("c1", proposal, "key") for _ in range(2))
     assert first == again
     assert first.amount == Decimal("98.00")
@@ -147,7 +152,7 @@ def test_code_computes_the_amount_and_a_retry_acts_once(desk):
 
 
 def test_an_item_is_returned_once_from_many_threads_at_once(desk):
-    proposal, barrier = desk.propose("return", "c1", Wanted("one cable")), Barrier(8)
+    proposal, barrier = free_text.propose(desk, "return", "c1", Wanted("one cable")), Barrier(8)
 
     def attempt(key):
         barrier.wait()
@@ -163,7 +168,7 @@ def test_an_item_is_returned_once_from_many_threads_at_once(desk):
 def test_a_yes_covers_only_what_was_shown(database, tmp_path):
     desk = own_desk(database)
     load(database, tmp_path, row(status="pending"))
-    proposal = desk.propose("cancellation", "ann", Wanted(""))
+    proposal = free_text.propose(desk, "cancellation", "ann", Wanted(""))
     load(database, tmp_path, row(status="pending"), row("Pot", status="pending"))
     with pytest.raises(ToolError, match="has changed"):
         desk.carry_out("ann", proposal, "key")
@@ -175,7 +180,7 @@ def test_a_renamed_item_is_not_returned_again(database, tmp_path):
     act(desk, "return", "mug")
     load(database, tmp_path, row("Mug (blue)"), row("Pot"))
     with pytest.raises(NeedsPerson):
-        desk.propose("return", "ann", Wanted("mug"))
+        free_text.propose(desk, "return", "ann", Wanted("mug"))
 
 
 def test_a_backend_that_refuses_and_one_that_fails(database, tmp_path):
@@ -210,7 +215,7 @@ def test_the_sample_stays_current_and_apart(desk, database, monkeypatch):
 @given(st.lists(st.sampled_from(["0", "3", "1001", "cable", "all", "but not", "#"]) | st.text()))
 def test_any_words_give_a_proposal_within_the_order_or_a_reason(desk, words):
     try:
-        proposal = desk.propose("return", "c1", Wanted(" ".join(words)))
+        proposal = free_text.propose(desk, "return", "c1", Wanted(" ".join(words)))
     except ToolError as error:
         assert str(error)
     else:

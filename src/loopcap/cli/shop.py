@@ -76,7 +76,7 @@ def actions(
 
     entries = ledger.entries(Database.open(db), sql.SAMPLE if sample else sql.OWN, customer)
     if as_json:
-        print_json([{**action.model_dump(), "state": state} for action, state, _ in entries])
+        print_json([{**action.model_dump(), "state": state} for action, state, *_ in entries])
     elif not entries:
         say(
             f"No returns or cancellations.{'' if sample else ' For the sample shop, add --sample.'}"
@@ -89,7 +89,7 @@ def actions(
                     *(a.id, f"{a.created_at:%Y-%m-%d %H:%M}", a.kind, state, a.customer_id),
                     *(a.order_id, wording.money(a.amount, a.currency), wording.names(a.items)),
                 ]
-                for a, state, _ in entries
+                for a, state, *_ in entries
             ),
         )
 

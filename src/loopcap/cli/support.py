@@ -1,7 +1,7 @@
 """`loopcap support`."""
 
 import shlex
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -28,6 +28,13 @@ def support(
     cancellable: Annotated[
         str, typer.Option(metavar="STATUS,...", help="Which orders can be cancelled.")
     ] = "pending",
+    refund_shipping: Annotated[
+        Literal["never", "cancelled", "whole"],
+        typer.Option(help="Refund shipping never, on a cancellation, or on a whole return too."),
+    ] = "cancelled",
+    approve_above: Annotated[
+        str | None, typer.Option(metavar="AMOUNT", help="A person approves larger refunds.")
+    ] = None,
 ) -> None:
     """Answer a shop's customer: orders, tracking, returns, policies, or a person."""
     from loopcap.agents.support import webhook
@@ -48,6 +55,8 @@ def support(
         return_days=return_days,
         returnable=returnable.lower().replace(",", " ").split(),
         cancellable=cancellable.lower().replace(",", " ").split(),
+        refund_shipping=refund_shipping,
+        approve_above=approve_above,
         db=settings.db,
     )
     webhook.settings()

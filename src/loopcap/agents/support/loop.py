@@ -10,8 +10,11 @@ from langchain_core.messages import AIMessage
 
 from loopcap.agents.support import claims, exchanges, guiding, handoff, replies, tickets
 from loopcap.agents.support.examples import CAN_DO
-from loopcap.agents.support.shop.desk import Desk, NeedsPerson, Proposal, question
+from loopcap.agents.support.shop.desk import Desk
 from loopcap.agents.support.shop.orders import Order
+from loopcap.agents.support.shop.refunds import Proposal
+from loopcap.agents.support.shop.refusals import NeedsPerson
+from loopcap.agents.support.shop.wording import question
 from loopcap.agents.support.tools import ACTIONS
 from loopcap.blocking import in_daemon_thread, uninterrupted
 from loopcap.errors import UsageError

@@ -6,7 +6,8 @@ from typing import Any, Literal
 import sqlalchemy as sa
 from pydantic import BaseModel
 
-from loopcap.agents.support.shop.desk import Proposal, question
+from loopcap.agents.support.shop.refunds import Proposal
+from loopcap.agents.support.shop.wording import question
 from loopcap.agents.support.tables import ticket_replies
 from loopcap.agents.support.tools import ACTIONS
 from loopcap.errors import NotFoundError, UsageError

@@ -1,14 +1,17 @@
 """The seven tools. Each does a whole job, and its result is fit to show to the customer."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Annotated, Any, ParamSpec, TypeVar
 
 from pydantic import Field
 
-from loopcap.agents.support.shop import resolving, wording
-from loopcap.agents.support.shop.desk import Desk, Kind, NeedsPerson, Proposal
+from loopcap.agents.support.shop import free_text, resolving, wording
+from loopcap.agents.support.shop.desk import Desk
+from loopcap.agents.support.shop.orders import Kind
 from loopcap.agents.support.shop.policies import Policies
+from loopcap.agents.support.shop.refunds import Proposal
+from loopcap.agents.support.shop.refusals import NeedsPerson
 from loopcap.agents.support.shop.resolving import Unclear, Wanted
 from loopcap.errors import ToolError
 from loopcap.text import brief, redact
@@ -38,19 +41,21 @@ def support_tools(desk: Desk, policies: Policies) -> list[Tool]:
 
     def get_order(call: ToolContext, order: Which = None) -> str:
         """Get the status, dates and total of an order."""
-        return _look_up(desk.describe, call, order)
+        return _look_up(partial(free_text.describe, desk), call, order)
 
     def track_delivery(call: ToolContext, order: Which = None) -> str:
         """Find where a package is, with its tracking number."""
-        return _look_up(desk.track, call, order)
+        return _look_up(partial(free_text.track, desk), call, order)
 
     def start_return(call: ToolContext, order: Which = None, items: Items = None) -> dict[str, Any]:
         """Return items for a refund. This asks the customer to confirm."""
-        return desk.propose("return", *_about(call, order, items)).model_dump(mode="json")
+        return free_text.propose(desk, "return", *_about(call, order, items)).model_dump(
+            mode="json"
+        )
 
     def cancel_order(call: ToolContext, order: Which = None) -> dict[str, Any]:
         """Cancel an order. This asks the customer to confirm."""
-        return desk.propose("cancellation", *_about(call, order)).model_dump(mode="json")
+        return free_text.propose(desk, "cancellation", *_about(call, order)).model_dump(mode="json")
 
     def carry_out(call: ToolContext, **pinned: Any) -> str:
         customer_id, proposal = call.context["customer_id"], Proposal(**pinned)

@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from datetime import date
 from decimal import Decimal
 
+from loopcap.agents.support.shop.money import minor_unit
 from loopcap.agents.support.shop.orders import Action, Item, Order, Parcel, TrackingEvent
+from loopcap.agents.support.shop.refunds import Proposal
 
 MAX_LISTED = 10
 _STATES = {
     "pending": "is pending and has not shipped yet",
     "processing": "is being prepared and has not shipped yet",
     "shipped": "has shipped and is on its way",
+    "fulfilled": "was sent",
     "delivered": "was delivered",
     "cancelled": "is cancelled",
     "returned": "has a return for everything in it",
@@ -22,7 +25,8 @@ def day(moment: date) -> str:
 
 
 def money(amount: Decimal, currency: str) -> str:
-    figure = f"{amount:,.2f}" if amount == round(amount, 2) else f"{amount.normalize():,f}"
+    rounded = amount.quantize(minor_unit(currency))
+    figure = f"{rounded if rounded == amount else amount.normalize():,f}"
     return f"{figure} {currency}" if currency[-1:].isalpha() else f"{currency}{figure}"
 
 
@@ -34,18 +38,42 @@ def names(items: Sequence[Item]) -> str:
 
 
 def priced(items: Sequence[Item], currency: str) -> str:
-    return "\n".join(f"- {i.quantity} x {i.name} at {money(i.price, currency)}" for i in items)
+    return "\n".join(
+        f"- {i.quantity} x {i.name} at {money(i.price, currency)}"
+        + ("" if i.paid is None else f" (you paid {money(i.paid, currency)} in all)")
+        for i in items
+    )
 
 
 def status(order: Order) -> str:
-    arrived = order.status == "delivered" and order.delivered_at
-    when = f" on {day(arrived)}" if arrived else ""
-    return f"Order {order.id} ({names(order.items)}) {_STATES[order.status]}{when}."
+    subject = f"Order {order.id} ({names(order.items)})"
+    if order.is_partly_sent:
+        owed = [item for item in order.items if item.unsent and item.kept]
+        return f"{subject} is partly sent. Not yet sent in full: {names(owed)}."
+    if _stage(order) == "refunded":
+        return f"{subject} is refunded."
+    moment = {"delivered": order.delivered_at, "fulfilled": order.shipped_at}.get(order.status)
+    return f"{subject} {_STATES[order.status]}{f' on {day(moment)}' if moment else ''}."
+
+
+def totals(order: Order) -> str:
+    said = (
+        f"It was placed on {day(order.placed_at)} and came to {money(order.cost, order.currency)}."
+    )
+    if order.refunded:
+        return f"{said} Of that, {money(order.refunded, order.currency)} was refunded."
+    return said if order.is_paid else f"{said} No payment is on record."
+
+
+def _stage(order: Order) -> str:
+    if order.is_refunded and order.status != "cancelled":
+        return "refunded"
+    return "partly sent" if order.is_partly_sent else order.status
 
 
 def listing(orders: Sequence[Order]) -> str:
     lines = [
-        f"- {order.id}: {names(order.items)} ({order.status}, placed {day(order.placed_at)})"
+        f"- {order.id}: {names(order.items)} ({_stage(order)}, placed {day(order.placed_at)})"
         for order in orders[:MAX_LISTED]
     ]
     if older := len(orders) - len(lines):
@@ -63,6 +91,26 @@ def journey(parcel: Parcel, events: Sequence[TrackingEvent]) -> str:
     return f"{label} Latest update, {day(last.at)}: {last.description.rstrip('.')}{place}."
 
 
+def offer(proposal: Proposal) -> str:
+    verb = "start a return from" if proposal.kind == "return" else "cancel"
+    currency = proposal.currency
+    extras = {
+        "Shipping": proposal.shipping,
+        "Fees": proposal.fees,
+        "Less what was already refunded": proposal.already_refunded,
+    }
+    lines = [f"I can {verb} order {proposal.order_id}:", priced(proposal.items, currency)]
+    lines += [f"- {name}: {money(amount, currency)}" for name, amount in extras.items() if amount]
+    lines.append(f"The refund would be {money(proposal.amount, currency)}.")
+    if proposal.needs_approval:
+        lines.append("A person on our team has to approve it first.")
+    return "\n".join(lines)
+
+
+def question(proposals: Sequence[Proposal]) -> str:
+    return "\n".join([*map(offer, proposals), "Shall I go ahead? Please answer yes or no."])
+
+
 def receipt(action: Action) -> str:
     done = (
         f"Your return from order {action.order_id} is started"
@@ -73,8 +121,8 @@ def receipt(action: Action) -> str:
     return f"{done}: {names(action.items)}. Refund: {refund}. Your reference is {action.id}."
 
 
-def record(action: Action) -> str:
+def record(action: Action, *, is_held: bool = False) -> str:
     return (
         f"On {day(action.created_at)} you asked for the {action.kind} of {names(action.items)}, "
         f"with a refund of {money(action.amount, action.currency)} (reference {action.id})."
-    )
+    ) + (" It is waiting for our team's approval." if is_held else "")
