@@ -76,10 +76,10 @@ def test_a_users_checks(desk, written, monkeypatch, check, expected, said):
 
 
 def test_a_function_builds_a_fresh_agent_for_each_try():
-    def build(greeting):
-        return Agent(model=ScriptedModel(greeting))
+    def build(stock):
+        return Agent(model=ScriptedModel(stock.pop()))
 
-    cases = [{"message": word, "options": {"greeting": word}, "answer": word} for word in "ab"]
+    cases = [{"message": word, "options": {"stock": [word]}, "answer": word} for word in "ab"]
     assert evaluate(build, cases, repeat=2, jobs=2).results[0].verdicts == {"right": 4}
 
 

@@ -42,6 +42,12 @@ def _as_text(given: Any) -> Any:
     return str(given) if is_number else given
 
 
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is empty. Write what the user says")
+    return text
+
+
 def _checked(stated: Any) -> Any:
     check_tests(_plain(stated))
     return stated
@@ -180,7 +186,7 @@ class Expectation(Part):
 
 
 class Turn(Expectation):
-    message: Annotated[Text, Field(pattern=r"\S")]
+    message: Annotated[Text, AfterValidator(_not_blank)]
     actions: Several[Entry] = []
     ordered: bool = False
     reads: Several[Entry] = []

@@ -36,7 +36,7 @@ class Subject:
     _built: dict[str, Program] = field(default_factory=dict)
 
     def options_for(self, case: Case) -> dict[str, Any]:
-        options = dict(case.options)
+        options: dict[str, Any] = _copied(case.options)
         if self.agent in [*catalog.READY]:
             for name in options.keys() & _PATH_OPTIONS:
                 options[name] = [_beside(case, path) for path in listed(options[name])]
@@ -95,6 +95,13 @@ def _not_an_agent(found: object) -> str:
     return (
         f"A {type(found).__name__} is not an agent. Give an Agent, or a function that builds one."
     )
+
+
+def _copied(value: Any) -> Any:
+    """Copy lists and dicts, which an agent's live tools may change. Other objects are shared."""
+    if isinstance(value, dict):
+        return {key: _copied(item) for key, item in value.items()}
+    return [_copied(item) for item in value] if isinstance(value, list) else value
 
 
 def _beside(case: Case, path: object) -> str:
