@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from loopcap import catalog
 from loopcap.store.database import Database
-from loopcap.store.inbox import Decisions
+from loopcap.store.decisions import Decisions
 from loopcap.store.records import Spec
 from loopcap.store.schema import runs
 from loopcap.worker.dispatcher import TemporalDispatcher

@@ -104,7 +104,7 @@ class Trial:
 
         def noted_submit(*args: Any, **options: Any) -> str:
             run_id = submit(*args, **options)
-            self.write(f"accepted {args[2]}")
+            self.write(f"accepted {args[1].text}")
             return run_id
 
         inbox.submit = noted_submit  # type: ignore[assignment]

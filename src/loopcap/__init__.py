@@ -7,7 +7,8 @@ from loopcap import lazy
 if TYPE_CHECKING:
     from loopcap.agent import Agent
     from loopcap.budget import Budget
-    from loopcap.errors import LoopcapError, ToolError
+    from loopcap.errors import Ask, LoopcapError, Retry, ToolError
+    from loopcap.hooks import ModelRequest, RunContext, ToolCall
     from loopcap.mcp.tools import mcp_tools
     from loopcap.models.providers.naming import load_model
     from loopcap.outcome import Outcome
@@ -18,7 +19,12 @@ else:
     __getattr__ = lazy.exports(
         __name__,
         Agent="agent",
+        Ask="errors",
         Budget="budget",
+        ModelRequest="hooks",
+        Retry="errors",
+        RunContext="hooks",
+        ToolCall="hooks",
         LoopcapError="errors",
         Outcome="outcome",
         Planner="planner",
@@ -35,10 +41,15 @@ else:
 
 __all__ = [
     "Agent",
+    "Ask",
     "Budget",
     "LoopcapError",
+    "ModelRequest",
     "Outcome",
     "Planner",
+    "Retry",
+    "RunContext",
+    "ToolCall",
     "ToolContext",
     "ToolError",
     "load_model",

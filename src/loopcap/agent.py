@@ -2,37 +2,68 @@
 
 import asyncio
 import os
-import sys
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
-from dataclasses import fields
-from typing import Any, ClassVar, TypedDict, TypeVar
+from dataclasses import fields, replace
+from functools import partial
+from typing import Any, ClassVar, Generic, TypedDict, TypeVar, Unpack, cast
 
-from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import HumanMessage
 from langchain_core.tools import BaseTool
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Checkpointer
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from loopcap.blocking import blocking
+from loopcap import hooks as hooking
+from loopcap.blocking import blocking, call_user
 from loopcap.budget import Budget
 from loopcap.errors import UsageError
-from loopcap.events import Event, Listener, RunEnded
-from loopcap.graphs.loop import Loop
-from loopcap.models.examples import Example
-from loopcap.models.guard import Caller
-from loopcap.outcome import Outcome
-from loopcap.program import Escalate, Program
+from loopcap.events import Event, Listener
+from loopcap.evidence import FlagFigures
+from loopcap.graphs.loop import Instructions, Loop
+from loopcap.graphs.program import Program
+from loopcap.graphs.typed import restored
+from loopcap.inputs import File, message_of
+from loopcap.models.examples import Example, checked_examples
+from loopcap.models.guard import Model, ModelGuard, fallbacks
+from loopcap.outcome import Outcome, Output, Thread
 from loopcap.runtime import foreground, runner
+from loopcap.runtime.escalation import Escalate
+from loopcap.store import threads
 from loopcap.store.database import Database
-from loopcap.store.inbox import Decisions
-from loopcap.store.records import new_id
+from loopcap.store.decisions import Decisions
 from loopcap.tools.declare import by_name
+from loopcap.tools.paging import Paging
+from loopcap.tools.subagent import SubAgent
+from loopcap.tools.tool import NAME
 
 Context = Mapping[str, Any] | None
 Ids = Sequence[str] | str
+Edits = Mapping[str, dict[str, Any]] | None
 
 
-class Agent:
+class RunOptions(TypedDict, total=False):
+    """What `run` takes besides a message, its thread and its context."""
+
+    key: str | None
+    owner: str | None
+    budget: Budget | None
+    history: Iterable[Any]
+    files: Iterable[File]
+
+
+class ResumeOptions(TypedDict, total=False):
+    """What `resume` takes."""
+
+    approve: Ids
+    reject: Ids | Mapping[str, str]
+    done: Ids
+    retry: Ids
+    edit: Edits
+    answers: Mapping[str, Any] | None
+    by: str | None
+
+
+class Agent(Generic[Output]):
     """A model with tools, in a loop that always ends, on threads that survive a crash."""
 
     _default_budget: ClassVar[Budget] = Budget()
@@ -41,11 +72,16 @@ class Agent:
         self,
         tools: Iterable[Callable[..., Any] | BaseTool] = (),
         *,
-        instructions: str = "",
-        model: str | BaseChatModel | None = None,
+        name: str | None = None,
+        instructions: Instructions = "",
+        model: Model | None = None,
+        fallback: Model | Sequence[Model] | None = None,
         budget: Budget | None = None,
         db: str | os.PathLike[str] | None = None,
-        output_type: type[BaseModel] | None = None,
+        deps: Any = None,
+        hooks: Iterable[object] = (),
+        default_hooks: bool = True,
+        output_type: type[Output] | None = None,
         examples: Iterable[Example | Mapping[str, Any]] = (),
         escalate: Escalate | None = None,
         price: tuple[float, float] | None = None,
@@ -54,154 +90,214 @@ class Agent:
             isinstance(output_type, type) and issubclass(output_type, BaseModel)
         ):
             raise UsageError("output_type must be a pydantic model class.")
+        if name is not None and not (isinstance(name, str) and NAME.fullmatch(name)):
+            raise UsageError(f"Rename the agent {name!r}: use 1 to 64 letters, digits, _ or -.")
+        if not (isinstance(instructions, str) or callable(instructions)):
+            raise UsageError("The instructions must be text, or a function of ctx that gives text.")
         declared = by_name(tools)
+        # Ours come last: they are nearest to the model, and review the answer as it will stand.
+        ours = [Paging(), FlagFigures()] if default_hooks else []
         loop = Loop(
-            Caller(model, price=price),
+            ModelGuard(model, price=price, fallback=fallbacks(fallback)),
             declared,
             budget or self._default_budget,
             instructions,
-            [_checked_example(example, declared) for example in examples],
-            output_type,
+            checked_examples(examples, declared),
+            cast(type[BaseModel] | None, output_type),
+            [*map(hooking.checked, hooks), *ours],
+            deps,
+            name or "agent",
         )
-        self._program = Program(loop, escalate=escalate)
+        self._program = Program(loop, loop.name, escalate, is_named=name is not None)
         self._db = db
 
     def run(
-        self, message: str, *, thread_id: str | None = None, context: Context = None
-    ) -> Outcome:
-        """Answer a message, on a new thread unless one is named."""
-        return blocking(self.arun(message, thread_id=thread_id, context=context))
+        self,
+        message: str | HumanMessage,
+        *,
+        thread_id: str | None = None,
+        context: Context = None,
+        **options: Unpack[RunOptions],
+    ) -> Outcome[Output]:
+        """Answer a message, on a new thread unless one is named.
+
+        The same `key` gives the same run. A thread takes messages from its `owner` only.
+        `budget` limits this run, `history` starts a new thread, and `files` are images or PDFs.
+        """
+        return blocking(self._send(message, thread_id, context, options))
 
     async def arun(
-        self, message: str, *, thread_id: str | None = None, context: Context = None
-    ) -> Outcome:
-        return await self._send(message, thread_id, context)
+        self,
+        message: str | HumanMessage,
+        *,
+        thread_id: str | None = None,
+        context: Context = None,
+        **options: Unpack[RunOptions],
+    ) -> Outcome[Output]:
+        return await self._send(message, thread_id, context, options)
 
     def stream(
-        self, message: str, *, thread_id: str | None = None, context: Context = None
+        self,
+        message: str | HumanMessage,
+        *,
+        thread_id: str | None = None,
+        context: Context = None,
+        **options: Unpack[RunOptions],
     ) -> Generator[Event, None, None]:
         """Yield the run's events. The last holds its outcome. Closing early cancels the run."""
-        events = self.astream(message, thread_id=thread_id, context=context)
+        return foreground.pulled(
+            self.astream(message, thread_id=thread_id, context=context, **options)
+        )
 
-        async def following() -> Event | None:
-            return await anext(events, None)
-
-        try:
-            while event := blocking(following()):
-                yield event
-        finally:
-            if not sys.is_finalizing():  # By then the loop's thread is gone.
-                blocking(events.aclose())
-
-    async def astream(
-        self, message: str, *, thread_id: str | None = None, context: Context = None
+    def astream(
+        self,
+        message: str | HumanMessage,
+        *,
+        thread_id: str | None = None,
+        context: Context = None,
+        **options: Unpack[RunOptions],
     ) -> AsyncGenerator[Event, None]:
-        queue: asyncio.Queue[Event | None] = asyncio.Queue()
-        task = asyncio.create_task(self._send(message, thread_id, context, queue.put_nowait))
-        task.add_done_callback(lambda _: queue.put_nowait(None))
-        try:
-            while event := await queue.get():
-                yield event
-            yield RunEnded(outcome=task.result())
-        finally:
-            task.cancel()
-            await asyncio.wait([task])
+        return foreground.events(partial(self._send, message, thread_id, context, options))
 
     def resume(
         self,
         thread_id: str,
         *,
         approve: Ids = (),
-        reject: Ids = (),
+        reject: Ids | Mapping[str, str] = (),
         done: Ids = (),
         retry: Ids = (),
-        edit: Mapping[str, dict[str, Any]] | None = None,
-    ) -> Outcome:
-        """Go on after a pause or a crash. `edit` approves calls with other arguments."""
-        return blocking(
-            self.aresume(
-                thread_id, approve=approve, reject=reject, done=done, retry=retry, edit=edit
-            )
-        )
+        edit: Edits = None,
+        answers: Mapping[str, Any] | None = None,
+        by: str | None = None,
+    ) -> Outcome[Output]:
+        """Go on after a pause or a crash.
+
+        `edit` approves calls with other arguments, `reject` may give a reason for each id,
+        `answers` answers questions, and `by` is recorded as who decided.
+        """
+        decisions = Decisions.of(approve, reject, done, retry, edit, answers, by)
+        return blocking(self._resume(thread_id, decisions))
 
     async def aresume(
         self,
         thread_id: str,
         *,
         approve: Ids = (),
-        reject: Ids = (),
+        reject: Ids | Mapping[str, str] = (),
         done: Ids = (),
         retry: Ids = (),
-        edit: Mapping[str, dict[str, Any]] | None = None,
-    ) -> Outcome:
-        decisions = Decisions(_ids(approve), _ids(reject), _ids(done), _ids(retry), edit or {})
-        return self._typed(await foreground.resume(await self._host(), thread_id, decisions))
+        edit: Edits = None,
+        answers: Mapping[str, Any] | None = None,
+        by: str | None = None,
+    ) -> Outcome[Output]:
+        decisions = Decisions.of(approve, reject, done, retry, edit, answers, by)
+        return await self._resume(thread_id, decisions)
 
-    def cancel(self, thread_id: str) -> Outcome:
+    def stream_resume(
+        self, thread_id: str, **decisions: Unpack[ResumeOptions]
+    ) -> Generator[Event, None, None]:
+        """`resume`, as events."""
+        return foreground.pulled(self.astream_resume(thread_id, **decisions))
+
+    def astream_resume(
+        self, thread_id: str, **decisions: Unpack[ResumeOptions]
+    ) -> AsyncGenerator[Event, None]:
+        return foreground.events(partial(self._resume, thread_id, Decisions.of(**decisions)))
+
+    def cancel(self, thread_id: str) -> Outcome[Output]:
         """Stop whatever is open on a thread, in any process. Return once it has stopped."""
-        return blocking(runner.cancel(Database.open(self._db), thread_id))
+        return blocking(runner.cancel(self._open(thread_id), thread_id))
+
+    def threads(self, *, owner: str | None = None, limit: int | None = None) -> list[Thread]:
+        """List the threads that this agent may use, the latest first."""
+        names = [self._program.name] if self._program.is_named else []
+        found = threads.recent(self._open(), limit or 2**31, owner=owner, names=names)
+        return [Thread(**row) for row in found]
+
+    def history(self, thread_id: str, *, owner: str | None = None) -> list[Outcome[Output]]:
+        """Return a thread's runs in order. With `owner`, refuse a thread of anyone else."""
+        with self._open(thread_id, owner).read() as connection:
+            records = threads.all_runs(connection, thread_id)
+            outcomes = threads.outcomes(connection, records)
+        output_type = self._program.loop.output_type
+        return [restored(*run, output_type) for run in zip(outcomes, records, strict=True)]
+
+    def delete(self, thread_id: str | None = None, *, owner: str | None = None) -> int:
+        """Erase a thread, or all that is stored of an owner. Return how many threads that was.
+
+        With both, erase the thread only if it is that owner's. What is running is stopped first.
+        """
+        if thread_id is None and not owner:
+            raise UsageError("Say what to delete: a thread's id, or owner=.")
+        return blocking(runner.delete(self._open(thread_id, owner), thread_id, owner))
+
+    def as_tool(self, description: str, *, name: str | None = None) -> SubAgent:
+        """Offer this agent to another, as part of that agent's run: one budget and one ledger."""
+        if not (name := name or self._program.identity):
+            raise UsageError("A sub-agent needs a name. Give Agent(name=) or as_tool(name=).")
+        return SubAgent.of(self._program, name, description)
 
     def compile(self, checkpointer: Checkpointer = None) -> CompiledStateGraph[Any]:
-        """The plain LangGraph graph. The budget holds, but there is no ledger."""
-        if guarded := [tool.name for tool in self._program.loop.tools.values() if tool.approval]:
-            raise UsageError(
-                f"A compiled graph has no ledger, so it cannot hold approvals for "
-                f"{', '.join(guarded)}. Use run() and resume(), or leave those tools out."
-            )
-        self._program.check()
-        budget = self._program.loop.budget
-        graph = self._program.graph().compile(checkpointer, name=self._program.name)
-        return graph.with_config(recursion_limit=4 * (budget.cycles + budget.tool_calls) + 100)
+        """Return the plain LangGraph graph. The budget holds, but there is no ledger."""
+        return self._program.plain_graph(checkpointer)
 
     async def _send(
         self,
-        message: str,
+        given: str | HumanMessage,
         thread_id: str | None,
         context: Context,
+        options: RunOptions,
         listener: Listener | None = None,
-    ) -> Outcome:
-        host = await self._host(listener)
-        thread_id = new_id("t_") if thread_id is None else thread_id
-        return self._typed(await foreground.send(host, self._program, thread_id, message, context))
+    ) -> Outcome[Output]:
+        build = partial(message_of, self._program.identity, given, thread_id, context, **options)
+        host, message = await asyncio.to_thread(lambda: (self._host(None, listener), build()))
+        return await self._typed(host, await foreground.send(host, self._program, message))
 
-    async def _host(self, listener: Listener | None = None) -> runner.Host:
-        db = await asyncio.to_thread(Database.open, self._db)
-        return runner.Host(db, lambda _: self._program, listener, wants_deltas=bool(listener))
+    async def _resume(
+        self, thread_id: str, decisions: Decisions, listener: Listener | None = None
+    ) -> Outcome[Output]:
+        host = await asyncio.to_thread(self._host, thread_id, listener)
+        return await self._typed(host, await foreground.resume(host, thread_id, decisions))
 
-    def _typed(self, outcome: Outcome) -> Outcome:
+    def _open(self, thread_id: str | None = None, owner: str | None = None) -> Database:
+        """Open the database, and refuse a thread that is another agent's or another owner's."""
+        db = Database.open(self._db)
+        if thread_id is not None:
+            with db.read() as connection:
+                thread = threads.find(connection, thread_id)
+            if thread is None or owner not in (None, thread.owner):
+                raise threads.missing(thread_id)
+            threads.check_agent(thread, self._program.identity)
+        return db
+
+    def _host(self, thread_id: str | None, listener: Listener | None) -> runner.Host:
+        db, deltas = self._open(thread_id), bool(listener)
+        return runner.Host(db, lambda _: self._program, listener, deltas, outputs={})
+
+    async def _typed(self, host: runner.Host, outcome: Outcome[Any]) -> Outcome[Output]:
         output_type = self._program.loop.output_type
-        if output_type and outcome.output is not None:
-            outcome.output = output_type.model_validate(outcome.output, strict=False)
+        if host.outputs and outcome.run_id in host.outputs:
+            outcome.output = host.outputs[outcome.run_id]
+        elif output_type and outcome.output is not None:  # It ended in another call or process.
+            record = await call_user(runner.record_of, host.db, outcome.run_id)
+            outcome = await call_user(restored, outcome, record, output_type)
         return outcome
-
-
-def _ids(given: Ids) -> Sequence[str]:
-    return [given] if isinstance(given, str) else given
-
-
-def _checked_example(given: Example | Mapping[str, Any], tools: Mapping[str, Any]) -> Example:
-    try:
-        example = Example.model_validate(given)
-    except ValidationError:
-        known = ", ".join(Example.model_fields)
-        raise UsageError(
-            f"{given!r} is not an example. Give a dict with some of: {known}."
-        ) from None
-    if example.tool and example.tool not in tools:
-        raise UsageError(f"An example calls {example.tool}, which is not one of the agent's tools.")
-    return example
 
 
 class AgentOptions(TypedDict, total=False):
     """What every ready agent takes."""
 
-    model: str | BaseChatModel | None
+    model: Model | None
+    fallback: Model | Sequence[Model] | None
     budget: Budget | None
     db: str | os.PathLike[str] | None
+    deps: Any
+    hooks: Iterable[object]
     price: tuple[float, float] | None
 
 
-AnyAgent = TypeVar("AnyAgent", bound=Agent)
+AnyAgent = TypeVar("AnyAgent", bound=Agent[Any])
 
 
 def specialised(
@@ -215,11 +311,17 @@ def specialised(
     """Give a plain agent another loop or graph. A ready agent also gives its `options`: the JSON
     arguments with which another process builds it again."""
     plain = agent._program
+    name = plain.name if plain.is_named else name
     parts = {field.name: getattr(plain.loop, field.name) for field in fields(Loop)}
-    source = None if options is None else name
-    agent._program = program(loop(**parts), name, plain.escalate, source, options or {})
+    built = program(loop(**{**parts, "name": name}), name, plain.escalate, is_named=plain.is_named)
+    if options is not None:
+        # Hooks, deps and fallbacks are objects, so no other process could build the same agent.
+        theirs = [hook for hook in plain.loop.hooks if not getattr(hook, "is_default", False)]
+        is_plain = not (theirs or plain.loop.model.fallback) and plain.loop.deps is None
+        built = replace(built, source=name if is_plain else None, options=options, is_named=True)
+    agent._program = built
     return agent
 
 
-def program_of(agent: Agent) -> Program:
+def program_of(agent: Agent[Any]) -> Program:
     return agent._program

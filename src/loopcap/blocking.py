@@ -1,4 +1,4 @@
-"""Crossing between sync and async code."""
+"""Crossing between sync and async code, and keeping users' code off the runtime's loop."""
 
 import asyncio
 import contextvars
@@ -10,8 +10,10 @@ from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, partial
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, ParamSpec, TypeVar
+from weakref import WeakSet
 
 from loopcap.errors import LockedError
 
@@ -23,17 +25,35 @@ _CANCELLING_SECONDS = 3.0
 caller_retries = contextvars.ContextVar("loopcap_caller_retries", default=False)
 
 
+_PACKAGE = str(Path(__file__).parent) + os.sep
+_own_loops: WeakSet[asyncio.AbstractEventLoop] = WeakSet()
+
+
+class Signal(BaseException):
+    """The runtime's own control flow. No `except Exception` in a user's code can swallow it."""
+
+
+class OutOfTimeError(TimeoutError):
+    """The time limit was ours, and not one inside the work."""
+
+
 @cache
-def _shared_loop(_process: int) -> asyncio.AbstractEventLoop:
+def _loop(name: str, _process: int) -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
 
     def serve() -> None:
         while True:
-            with suppress(SystemExit):  # A task's sys.exit() must not strand every other caller.
+            with suppress(SystemExit, KeyboardInterrupt):  # One task must not strand the others.
                 loop.run_forever()
 
-    threading.Thread(target=serve, name="loopcap", daemon=True).start()
+    threading.Thread(target=serve, name=name, daemon=True).start()
     return loop
+
+
+def claim_loop() -> None:
+    """Say that no user's object is bound to the running loop, so their coroutines can run on
+    another, where one that blocks stops neither deadlines nor requests."""
+    _own_loops.add(asyncio.get_running_loop())
 
 
 @cache
@@ -50,14 +70,15 @@ def _idle_threads(_process: int) -> list[_Jobs]:
 
 def blocking(work: Coroutine[Any, Any, T]) -> T:
     """Wait for a coroutine from sync code, even in a notebook. Ctrl-C cancels it cleanly."""
-    if threading.current_thread().name == "loopcap":
-        # An async tool made a blocking call, so the shared loop is the one waiting.
+    if threading.current_thread().name in ("loopcap", "loopcap-user"):
+        # An async tool made a blocking call, so a shared loop is the one waiting.
         return _in_thread(partial(asyncio.run, work)).result()
-    loop = _shared_loop(os.getpid())
+    loop = _loop("loopcap", os.getpid())
     ended: Future[asyncio.Task[T]] = Future()
     tasks: list[asyncio.Task[T]] = []
 
     def start() -> None:
+        claim_loop()
         tasks.append(loop.create_task(work))
         tasks[0].add_done_callback(ended.set_result)
 
@@ -75,19 +96,54 @@ def blocking(work: Coroutine[Any, Any, T]) -> T:
 
 
 async def without_exit(work: Awaitable[T]) -> T:
-    """Turn sys.exit(), which would stop the event loop, into an ordinary error."""
+    """Turn sys.exit() and its like, which would stop the event loop, into ordinary errors."""
     try:
         return await work
-    except SystemExit as error:
+    except (Exception, asyncio.CancelledError, GeneratorExit, Signal):
+        raise
+    except BaseException as error:
         raise RuntimeError(repr(error)) from None
+
+
+def is_ours(function: Callable[..., Any]) -> bool:
+    """Whether this is one of loopcap's own coroutine functions, which never block."""
+    file = getattr(getattr(function, "__code__", None), "co_filename", "")
+    return file.startswith(_PACKAGE) and inspect.iscoroutinefunction(function)
 
 
 async def call_user(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a user's function, sync or async, so that it cannot block the runtime's event loop."""
+    if is_ours(function):
+        return await function(*args, **kwargs)
     if inspect.iscoroutinefunction(function):
-        return await without_exit(function(*args, **kwargs))
-    result = await in_daemon_thread(function, *args, **kwargs)
-    return await without_exit(result) if inspect.isawaitable(result) else result
+        result = function(*args, **kwargs)
+    elif not inspect.isawaitable(result := await in_daemon_thread(function, *args, **kwargs)):
+        return result
+    if asyncio.get_running_loop() not in _own_loops:
+        return await without_exit(result)
+    return await on_loop(_loop("loopcap-user", os.getpid()), without_exit(result))
+
+
+async def on_loop(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) -> T:
+    if loop is asyncio.get_running_loop():
+        return await work
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop))
+
+
+async def within(seconds_left: Callable[[], float], work: Coroutine[Any, Any, T]) -> T:
+    """Wait for work until no time is left. Work that ignores its cancellation is left behind."""
+    task = asyncio.create_task(work)
+    task.add_done_callback(drop_error)
+    try:
+        while not task.done():
+            if (seconds := seconds_left()) <= 0:
+                raise OutOfTimeError
+            await asyncio.wait([task], timeout=seconds)
+    finally:
+        task.cancel()
+    if task.cancelled():
+        raise RuntimeError("it cancelled itself")
+    return task.result()
 
 
 async def in_daemon_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -141,11 +197,10 @@ def _in_thread(function: Callable[[], T]) -> Future[T]:
             return
         try:
             future.set_result(context.run(function))
-        except (SystemExit, KeyboardInterrupt, StopIteration) as error:
-            # As they are, these would stop the event loop or never be delivered.
-            future.set_exception(RuntimeError(repr(error)))
         except BaseException as error:
-            future.set_exception(error)
+            # As they are, the others would stop the event loop or never be delivered.
+            passes = isinstance(error, Exception | Signal) and not isinstance(error, StopIteration)
+            future.set_exception(error if passes else RuntimeError(repr(error)))
 
     idle = _idle_threads(os.getpid())
     try:

@@ -16,6 +16,7 @@ class Budget:
     tokens: int = 200_000
     seconds: float = 300
     cost_usd: float | None = None
+    steps: int = 200  # of a graph of your own
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -6,8 +6,8 @@ from importlib import import_module
 from loopcap import user_code
 from loopcap.agent import Agent, program_of
 from loopcap.errors import UsageError
+from loopcap.graphs.program import Program
 from loopcap.mcp.tools import load_tools
-from loopcap.program import Program
 from loopcap.store.database import Database
 from loopcap.store.records import Spec
 from loopcap.tools.tool import Tool
@@ -48,7 +48,7 @@ def configure(agent: Agent, spec: Spec) -> Program:
     program = program.configured(spec, served)
     if spec.source and spec.source not in READY:
         program.source = user_code.absolute(spec.source)
-        program.name = program.source.rpartition(":")[2]
+        program.name = program.identity or program.source.rpartition(":")[2]
     return program
 
 

@@ -8,6 +8,12 @@ from pydantic import BaseModel, Field
 from loopcap.outcome import Outcome, Step
 
 
+class Located(BaseModel):
+    """Where in a run an event happened."""
+
+    parent: str | None = None  # the id of the call to the sub-agent that caused it
+
+
 class RunStarted(BaseModel):
     """A run starts, or goes on after a pause or a crash."""
 
@@ -16,7 +22,7 @@ class RunStarted(BaseModel):
     thread_id: str
 
 
-class ModelCalled(BaseModel):
+class ModelCalled(Located):
     """A cycle begins."""
 
     type: Literal["model_called"] = "model_called"
@@ -31,14 +37,14 @@ class TextDelta(BaseModel):
     text: str
 
 
-class Thought(BaseModel):
+class Thought(Located):
     """What the model said beside its tool calls."""
 
     type: Literal["thought"] = "thought"
     text: str
 
 
-class ToolCalled(BaseModel):
+class ToolCalled(Located):
     """A call was asked for."""
 
     type: Literal["tool_called"] = "tool_called"
@@ -47,7 +53,7 @@ class ToolCalled(BaseModel):
     args: dict[str, Any]
 
 
-class ToolFinished(BaseModel):
+class ToolFinished(Located):
     """A call has its result. `preview` is the start of it; the outcome holds it whole."""
 
     type: Literal["tool_finished"] = "tool_finished"
@@ -57,21 +63,21 @@ class ToolFinished(BaseModel):
     preview: str
 
 
-class PlanMade(BaseModel):
+class PlanMade(Located):
     """A planner has a first or a new plan."""
 
     type: Literal["plan_made"] = "plan_made"
     steps: list[Step]
 
 
-class StepFinished(BaseModel):
+class StepFinished(Located):
     """A step of the plan was carried out and checked."""
 
     type: Literal["step_finished"] = "step_finished"
     step: Step
 
 
-class Notice(BaseModel):
+class Notice(Located):
     """Something that the runtime handled: a retry, a mistake, a cut in the history."""
 
     type: Literal["notice"] = "notice"

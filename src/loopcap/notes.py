@@ -1,6 +1,7 @@
 """Notes: what the runtime says to the model. They take the user's role but are not requests."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage
 
@@ -13,8 +14,9 @@ REPEATED = "You have done exactly this before. Do something else, or answer."
 READ_RESULT = "read_result"
 
 
-def note(text: str) -> HumanMessage:
-    return HumanMessage(text, response_metadata={"note": True})
+def note(content: str | list[Any], repeats: bool = False) -> HumanMessage:
+    """Make a note. One that `repeats` says what the model has been told before."""
+    return HumanMessage(content, response_metadata={"note": True, "repeats": repeats})
 
 
 def is_note(message: BaseMessage) -> bool:

@@ -1,8 +1,12 @@
 """How a run ended, and the work that it did."""
 
-from typing import Any, Literal
+from datetime import datetime
+from typing import Any, Generic, Literal
 
 from pydantic import BaseModel, ConfigDict
+from typing_extensions import TypeVar
+
+Output = TypeVar("Output", default=Any)
 
 Status = Literal[
     "answered", "waiting", "escalated", "stopped", "cancelled", "failed", "queued", "running"
@@ -28,15 +32,29 @@ class Evidence(BaseModel):
     args: dict[str, Any]
     result: str
     ok: bool
+    code: str | None = None  # set if loopcap wrote the result, or to why a sub-agent stopped
+    parent: str | None = None  # the call to the sub-agent that made this one
 
 
 class Pending(BaseModel):
-    """A call that needs a person: to approve it, or to say whether it happened."""
+    """A call that needs a person: to approve it, answer it, or say whether it happened."""
 
     id: str
-    kind: Literal["approval", "unknown"]
+    kind: Literal["approval", "question", "unknown"]
     tool: str
     args: dict[str, Any]
+
+
+class Decision(BaseModel):
+    """What a person decided about a pending call."""
+
+    id: str
+    tool: str
+    verdict: Literal["approve", "reject", "answer", "done", "retry"]
+    by: str | None = None
+    at: datetime
+    said: Any = None  # the answer, or the reason for a rejection
+    edit: dict[str, Any] | None = None
 
 
 class Step(BaseModel):
@@ -70,13 +88,27 @@ class Ending(BaseModel):
     ticket: Ticket | None = None
 
 
-class Outcome(Ending):
+class Outcome(Ending, Generic[Output]):
     """Why a run ended or waits, its answer, and the evidence for that answer."""
 
+    output: Output | None = None
     run_id: str
     thread_id: str
     input: str
     evidence: list[Evidence] = []
     pending: list[Pending] = []
+    decisions: list[Decision] = []
     plan: list[Step] | None = None
     usage: Usage = Usage()
+
+
+class Thread(BaseModel):
+    """A conversation, with the status and the start of the message of its last run."""
+
+    thread_id: str
+    agent: str
+    owner: str | None
+    runs: int
+    updated_at: datetime
+    status: Status
+    input: str

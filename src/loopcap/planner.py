@@ -8,15 +8,17 @@ from langchain_core.tools import BaseTool
 from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Checkpointer
-from pydantic import BaseModel
 
 from loopcap.agent import Agent, AgentOptions, specialised
 from loopcap.budget import Budget
 from loopcap.errors import UsageError
+from loopcap.graphs.loop import Instructions
 from loopcap.graphs.planner.graph import plan_graph
 from loopcap.graphs.planner.planning import Planning
+from loopcap.graphs.program import Program
 from loopcap.models.examples import Example
-from loopcap.program import Escalate, Program
+from loopcap.outcome import Output
+from loopcap.runtime.escalation import Escalate
 
 
 class PlanProgram(Program):
@@ -26,7 +28,7 @@ class PlanProgram(Program):
         return plan_graph(self.loop)
 
 
-class Planner(Agent):
+class Planner(Agent[Output]):
     """Takes what `Agent` takes. With `review`, each plan waits for approval before it runs."""
 
     _default_budget = Budget(cycles=40, tool_calls=128, tokens=400_000, seconds=600)
@@ -36,8 +38,10 @@ class Planner(Agent):
         self,
         tools: Iterable[Callable[..., Any] | BaseTool] = (),
         *,
-        instructions: str = "",
-        output_type: type[BaseModel] | None = None,
+        name: str | None = None,
+        instructions: Instructions = "",
+        default_hooks: bool = True,
+        output_type: type[Output] | None = None,
         examples: Iterable[Example | Mapping[str, Any]] = (),
         escalate: Escalate | None = None,
         review: bool = False,
@@ -45,7 +49,9 @@ class Planner(Agent):
     ) -> None:
         super().__init__(
             tools,
+            name=name,
             instructions=instructions,
+            default_hooks=default_hooks,
             output_type=output_type,
             examples=examples,
             escalate=escalate,

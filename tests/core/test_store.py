@@ -13,7 +13,7 @@ from alembic.migration import MigrationContext
 import loopcap
 from loopcap import tool
 from loopcap.errors import StoreError
-from loopcap.store import schema, threads
+from loopcap.store import erasure, schema, threads
 from loopcap.store.database import Database
 from loopcap.store.migrations import VERSION_TABLE
 from loopcap.testing import call
@@ -90,20 +90,6 @@ def test_a_long_thread_is_small(file):
     assert 300_000 < sum(part.stat().st_size for part in file.parent.glob("store.db*")) < 1_500_000
 
 
-def test_a_long_thread_says_what_the_model_no_longer_sees(shop):
-    agent = shop.agent(*["Fine"] * 50)
-    for number in range(49):
-        agent.run(f"Message {number}", thread_id="t")
-    notices = [
-        event.text for event in agent.stream("Last", thread_id="t") if event.type == "notice"
-    ]
-    assert notices == ["The model does not see this thread's first 24 exchanges."]
-    assert [m.text for m in shop.model.prompts[-1][:2]] == [
-        "The first 24 exchanges are left out.",
-        "Message 24",
-    ]
-
-
 def test_prune_deletes_whole_threads_and_spares_open_ones(shop, db):
     refund = call("refund", order_id="1")
     tools = [tool(shop.refund, approval=True), shop.get_order]
@@ -111,7 +97,7 @@ def test_prune_deletes_whole_threads_and_spares_open_ones(shop, db):
     shop.agent(refund, tools=tools).run("Go", thread_id="waiting")
     shop.agent(refund, budget={"cycles": 1}, escalate=lambda _: None).run("Go", thread_id="ticket")
     store = Database.open(db)
-    assert (threads.prune(store, 3600), threads.prune(store, -1)) == (0, 1)
+    assert (erasure.prune(store, 3600), erasure.prune(store, -1)) == (0, 1)
     assert {row["thread_id"] for row in threads.recent(store, 10)} == {"waiting", "ticket"}
     with store.read() as connection:
         assert connection.scalars(sa.select(schema.calls.c.tool)).all() == ["refund", "refund"]

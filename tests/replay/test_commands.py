@@ -17,6 +17,7 @@ from loopcap.errors import UsageError
 from loopcap.runtime import foreground
 from loopcap.runtime.runner import Host
 from loopcap.store.database import Database
+from loopcap.store.inbox import Message
 from loopcap.store.records import Spec
 from loopcap.testing import assert_replays, call, recording
 
@@ -45,7 +46,7 @@ def project(tmp_path, provider, db, monkeypatch):
     spec = Spec(name="", source=f"{folder}/shop.py:agent", budget={"cycles": 3}, **model)
     program = catalog.build(spec, db)
     host = Host(Database.open(db), lambda _: program)
-    blocking(foreground.send(host, program, "../t", "Go", None))
+    blocking(foreground.send(host, program, Message("../t", "Go")))
     monkeypatch.chdir(folder)
     assert loopcap("export", "../t", "--db", db).stdout == "___t.replay.json\n"
     return (folder / "___t.replay.json").rename(folder / "t.json").parent

@@ -5,6 +5,7 @@ from loopcap import Agent, tool
 from loopcap.store import inbox, leases
 from loopcap.store.backlog import due_runs, due_threads
 from loopcap.store.database import Database
+from loopcap.store.decisions import Decisions, decide
 from loopcap.store.records import Spec
 from loopcap.store.schema import runs, threads
 from loopcap.testing import ScriptedModel, call
@@ -32,7 +33,7 @@ def ran(store, reply):
 
 
 def queue(store, thread_id="t", agent="agent"):
-    inbox.submit(store, thread_id, "Hi", Spec(name=agent))
+    inbox.submit(store, inbox.Message(thread_id, "Hi"), Spec(name=agent))
 
 
 def due(store):
@@ -53,8 +54,8 @@ def test_a_run_that_is_over_or_waits_is_not_due(store, reply):
 
 
 def test_a_decision_makes_a_waiting_run_due(store):
-    approval = inbox.Decisions(approve=[ran(store, call("refund")).pending[0].id])
-    inbox.decide(store, "t", approval, None)
+    approval = Decisions(approve=[ran(store, call("refund")).pending[0].id])
+    decide(store, "t", approval, None)
     assert due(store) == ["t"]
 
 

@@ -29,7 +29,7 @@ Database.open(sys.argv[1])
 @pytest.fixture
 def store(postgres_url):
     store = Database.open(postgres_url)
-    inbox.submit(store, "t", "Hi", Spec(name="agent"))
+    inbox.submit(store, inbox.Message("t", "Hi"), Spec(name="agent"))
     return store
 
 
@@ -103,7 +103,7 @@ def test_a_failed_write_leaves_nothing(store):
 def test_a_read_sees_one_moment(store):
     with store.read() as connection:
         before = connection.scalar(sa.select(threads.c.run_count))
-        inbox.submit(store, "t", "Again", Spec(name="agent"))
+        inbox.submit(store, inbox.Message("t", "Again"), Spec(name="agent"))
         assert connection.scalar(sa.select(threads.c.run_count)) == before
 
 

@@ -17,7 +17,7 @@ from tests.server.harness import eventually
 
 def abandon(store, thread_id, takeovers):
     """Store a run whose process died after that many takeovers."""
-    inbox.submit(store, thread_id, thread_id, Spec(name="agent", source=SOURCE))
+    inbox.submit(store, inbox.Message(thread_id, thread_id), Spec(name="agent", source=SOURCE))
     with store.write() as connection:
         died = runs.update().values(status="running", takeovers=takeovers)
         connection.execute(died.filter_by(thread_id=thread_id))

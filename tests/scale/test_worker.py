@@ -12,6 +12,7 @@ from loopcap.agent import program_of
 from loopcap.runtime import runner
 from loopcap.store import inbox, leases
 from loopcap.store.database import Database
+from loopcap.store.decisions import Decisions
 from loopcap.store.records import Spec, new_id
 from loopcap.store.schema import runs
 from loopcap.testing import ScriptedModel, call
@@ -91,7 +92,7 @@ async def test_a_waiting_run_holds_no_worker_and_temporal_learns_nothing(site, n
         pending = (await site.reaches("waiting")).pending
         await site.workflow.result()
         history = await site.workflow.fetch_history()
-        site.program.decide(site.db, "t", inbox.Decisions(approve=[pending[0].id]))
+        site.program.decide(site.db, "t", Decisions(approve=[pending[0].id]))
         await site.dispatcher.dispatch("t")
         assert (await site.reaches("answered")).answer == "A private answer."
         await site.workflow.result()
@@ -189,7 +190,9 @@ async def test_a_stored_run_cannot_make_a_worker_load_code(site, tmp_path):
     name = site.script("Hello.").name
     (tmp_path / "other.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     await site.send("Hi.")
-    inbox.submit(site.db, "t", "Hi.", Spec(name=name, source=f"{tmp_path}/other.py:{name}"))
+    inbox.submit(
+        site.db, inbox.Message("t", "Hi."), Spec(name=name, source=f"{tmp_path}/other.py:{name}")
+    )
     async with site.worker():
         await site.dispatcher.stop()
         await site.workflow.result()

@@ -35,7 +35,7 @@ def jump(monkeypatch):
 
 @pytest.mark.parametrize("seconds", [-3600, 3600])
 def test_a_dead_holders_thread_is_taken_over(store, jump, short_leases, seconds):
-    inbox.submit(store, "t", "Hi", Spec(name="agent"))
+    inbox.submit(store, inbox.Message("t", "Hi"), Spec(name="agent"))
     with store.write() as connection:
         until = store.now + leases.LEASE_SECONDS
         connection.execute(thread_rows.update().values(holder="elsewhere 1", lease_until=until))
@@ -46,7 +46,7 @@ def test_a_dead_holders_thread_is_taken_over(store, jump, short_leases, seconds)
 
 @pytest.mark.parametrize("seconds", [-3600, 3600])
 def test_a_live_holder_keeps_its_thread(store, jump, seconds):
-    inbox.submit(store, "t", "Hi", Spec(name="agent"))
+    inbox.submit(store, inbox.Message("t", "Hi"), Spec(name="agent"))
     lease = leases.acquire(store, "t")
     jump(seconds)
     assert leases.acquire(store, "t") is None

@@ -24,21 +24,21 @@ from loopcap.store.database import Database
 from loopcap.store.records import Spec
 
 db, parent = Database.open(sys.argv[1]), os.getpid()
-inbox.submit(db, "parent", "Hi", Spec(name="agent"))
+inbox.submit(db, inbox.Message("parent", "Hi"), Spec(name="agent"))
 if os.fork():
     os._exit(0)
 while os.getppid() == parent:
     time.sleep(0.01)
-inbox.submit(db, "before", "Hi", Spec(name="agent"))
+inbox.submit(db, inbox.Message("before", "Hi"), Spec(name="agent"))
 look = "import sqlite3, sys; c = sqlite3.connect(sys.argv[1]); c.execute('select * from runs')"
 subprocess.run([sys.executable, "-c", look + ".fetchall(); c.close()", sys.argv[1]], check=True)
-inbox.submit(db, "after", "Hi", Spec(name="agent"))
+inbox.submit(db, inbox.Message("after", "Hi"), Spec(name="agent"))
 os._exit(0)
 """
 
 
 def submit(store, thread_id):
-    inbox.submit(store, thread_id, "Hi", Spec(name="agent"))
+    inbox.submit(store, inbox.Message(thread_id, "Hi"), Spec(name="agent"))
 
 
 def column(store, name):

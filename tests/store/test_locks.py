@@ -66,7 +66,7 @@ on_a_row = pytest.mark.parametrize("admin", ["row"], indirect=True)
 
 
 def submit(store, thread_id):
-    return inbox.submit(store, thread_id, "Hi", Spec(name="agent"))
+    return inbox.submit(store, inbox.Message(thread_id, "Hi"), Spec(name="agent"))
 
 
 async def test_an_actions_result_outlasts_a_short_lock(admin):

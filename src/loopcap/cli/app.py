@@ -40,6 +40,7 @@ for command in (
     threads.show,
     threads.threads,
     threads.prune,
+    threads.delete,
     replay.export,
     replay.replay,
     graph.graph,

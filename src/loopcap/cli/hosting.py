@@ -14,7 +14,7 @@ from loopcap.cli.settings import ModelSettings
 from loopcap.errors import UsageError
 
 if TYPE_CHECKING:
-    from loopcap.program import Program
+    from loopcap.graphs.program import Program
 
 Own = Annotated[
     list[str] | None, typer.Argument(metavar="[FILE.py:NAME]...", help="Agents of your own.")

@@ -7,6 +7,7 @@ import typer
 from loopcap.cli.options import AsJson, Db, Thread
 from loopcap.cli.output import print_document, print_json, say
 from loopcap.cli.settings import Message, Settings, with_settings
+from loopcap.errors import UsageError
 
 
 @with_settings
@@ -36,6 +37,13 @@ def resume(
     retry: Annotated[
         list[str] | None, typer.Option(metavar="ID", help="It did not happen: run it again.")
     ] = None,
+    answer: Annotated[
+        list[str] | None, typer.Option(metavar="ID=TEXT", help="Answer a question.")
+    ] = None,
+    reason: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Tell the model why you reject.")
+    ] = None,
+    by: Annotated[str | None, typer.Option(metavar="NAME", help="Who decides.")] = None,
     agent: Annotated[
         str | None,
         typer.Option(metavar="FILE.py:NAME", help="The agent, if Python started it or it moved."),
@@ -46,10 +54,14 @@ def resume(
     """Go on after a pause or a crash, deciding on the calls that wait."""
     from loopcap.cli.talk import Terminal
     from loopcap.store.database import Database
-    from loopcap.store.inbox import Decisions
+    from loopcap.store.decisions import Decisions
 
     terminal = Terminal(Database.open(db), as_json, source=agent)
-    decisions = Decisions(approve or (), reject or (), done or (), retry or ())
+    if any("=" not in pair for pair in answer or ()):
+        raise UsageError("--answer takes the question's id and the answer: --answer ID=TEXT.")
+    answers = dict(pair.split("=", 1) for pair in answer or ())
+    rejected = dict.fromkeys(reject or (), reason or "")
+    decisions = Decisions(approve or (), rejected, done or (), retry or (), {}, answers, by)
     terminal.finish(terminal.resume(thread, decisions))
 
 

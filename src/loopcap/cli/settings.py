@@ -75,6 +75,16 @@ class Settings(ModelSettings):
     thread: Annotated[
         str | None, typer.Option(metavar="ID", help="Start or go on with this thread.")
     ] = None
+    owner: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="Whose thread it is. Nobody else can write on it."),
+    ] = None
+    key: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The same key gives the same run.")
+    ] = None
+    file: Annotated[
+        list[Path] | None, typer.Option(metavar="PATH", help="Send an image or a PDF too.")
+    ] = None
     as_json: AsJson = False
 
 

@@ -6,30 +6,32 @@ import sys
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import redirect_stdout
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import typer
 
 from loopcap import catalog
-from loopcap.agent import Agent
+from loopcap.agent import Agent, RunOptions
 from loopcap.blocking import blocking
 from loopcap.cli.output import print_document, print_json, warn
 from loopcap.cli.settings import Settings
 from loopcap.cli.signals import stop_asked
 from loopcap.cli.trace import Show, Trace, summary
 from loopcap.errors import UsageError
+from loopcap.graphs.program import Program
+from loopcap.inputs import message_of
 from loopcap.outcome import Outcome, Pending
-from loopcap.program import Program
 from loopcap.runtime import foreground
 from loopcap.runtime.runner import Host
 from loopcap.store.database import Database
-from loopcap.store.inbox import Decisions
+from loopcap.store.decisions import Decisions
 from loopcap.store.records import RunRecord, new_id
 from loopcap.text import call_text, one_line, with_margin
 
 EXIT = {"answered": 0, "failed": 1, "waiting": 3, "stopped": 4, "escalated": 4, "cancelled": 130}
 _CHOICES = {
     "approval": {"y": "approve", "yes": "approve", "n": "reject", "no": "reject"},
+    "question": {},
     "unknown": {"done": "done", "retry": "retry", "reject": "reject"},
 }
 
@@ -44,10 +46,17 @@ class Terminal:
     show: Show | None = None
     source: str | None = None  # the agent of runs that were started from Python
 
-    def send(self, thread_id: str, text: str, context: Mapping[str, Any] | None = None) -> Outcome:
+    def send(
+        self,
+        thread_id: str | None,
+        text: str,
+        context: Mapping[str, Any] | None = None,
+        **options: Unpack[RunOptions],
+    ) -> Outcome:
         program = self.program
         assert program is not None
-        return self._watch(lambda host: foreground.send(host, program, thread_id, text, context))
+        message = message_of(program.identity, text, thread_id, context, **options)
+        return self._watch(lambda host: foreground.send(host, program, message))
 
     def resume(self, thread_id: str, decisions: Decisions) -> Outcome:
         return self._watch(lambda host: foreground.resume(host, thread_id, decisions))
@@ -60,6 +69,7 @@ class Terminal:
         for call in outcome.pending:
             flags = dict.fromkeys(_CHOICES[call.kind].values())
             choices = " | ".join(f"--{flag} {call.id}" for flag in flags)
+            choices = choices or f"--answer {call.id}=TEXT | --reject {call.id}"
             warn(f"To decide on {call.tool}: {shlex.join(command)} {choices}")
         raise typer.Exit(EXIT.get(outcome.status, 3))
 
@@ -81,6 +91,8 @@ class Terminal:
             return self.program
         spec = run.spec.model_copy(update={"source": self.source or run.spec.source})
         program = catalog.build(spec, self.db)
+        if run.spec.is_named and program.identity != run.spec.name:
+            raise UsageError(f"This thread belongs to the agent {run.spec.name}. Name that one.")
         program.check()
         self.program = self.program or program
         return program
@@ -109,11 +121,16 @@ def talk(
 ) -> None:
     """Answer one message and exit with its status, or open a chat if there is none."""
     terminal = terminal_for(agent, settings, source=source, show=show)
-    thread_id = new_id("t_") if settings.thread is None else settings.thread
-    if message is None:
-        _chat(terminal, thread_id, context)
+    if message is not None:
+        options = RunOptions(key=settings.key, owner=settings.owner, files=settings.file or ())
+        terminal.finish(terminal.send(settings.thread, message, context, **options))
+    elif settings.key or settings.file:
+        raise UsageError(
+            "--key and --file go with one message. Give the message, or leave them out."
+        )
     else:
-        terminal.finish(terminal.send(thread_id, message, context))
+        thread_id = new_id("t_") if settings.thread is None else settings.thread
+        _chat(terminal, thread_id, context, settings.owner)
 
 
 def terminal_for(
@@ -124,13 +141,15 @@ def terminal_for(
     return Terminal(Database.open(settings.db or agent._db), settings.as_json, program, show)
 
 
-def _chat(terminal: Terminal, thread_id: str, context: Mapping[str, Any] | None) -> None:
+def _chat(
+    terminal: Terminal, thread_id: str, context: Mapping[str, Any] | None, owner: str | None
+) -> None:
     if sys.stdin.isatty():
         warn(f"Thread {thread_id}. Ctrl-C stops a run; Ctrl-D or `exit` leaves.")
     outcome = None
     while (text := _read("> ")) not in (None, "exit", "quit"):
         try:
-            outcome = terminal.send(thread_id, text, context) if text else outcome
+            outcome = terminal.send(thread_id, text, context, owner=owner) if text else outcome
             while text and outcome and (decisions := _ask_for_decisions(terminal, outcome)):
                 outcome = terminal.resume(thread_id, decisions)
         except UsageError as error:
@@ -145,12 +164,17 @@ def _ask_for_decisions(terminal: Terminal, outcome: Outcome) -> Decisions | None
     assert terminal.program is not None
     if terminal.program.loop.reads_replies or stop_asked.is_set():
         return None  # The user is a customer: their next message is the yes or no.
-    chosen: dict[str, list[str]] = {}
+    chosen: dict[str, Any] = {}
     for call in outcome.pending:
-        if (verdict := _ask_about(call)) is None:
+        if call.kind == "question":
+            if (said := _read("Your answer: ")) is None:
+                return None
+            chosen.setdefault("answers", {})[call.id] = said
+        elif verdict := _ask_about(call):
+            chosen.setdefault(verdict, []).append(call.id)
+        else:
             return None
-        chosen.setdefault(verdict, []).append(call.id)
-    return Decisions(**chosen) if chosen else None  # type: ignore[arg-type]
+    return Decisions(**chosen) if chosen else None
 
 
 def _ask_about(call: Pending) -> str | None:

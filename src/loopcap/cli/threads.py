@@ -1,4 +1,4 @@
-"""`loopcap threads`, `show` and `prune`."""
+"""`loopcap threads`, `show`, `prune` and `delete`."""
 
 import re
 from datetime import datetime
@@ -71,14 +71,36 @@ def prune(
     as_json: AsJson = False,
 ) -> None:
     """Delete quiet threads. Those that wait for a person stay."""
-    from loopcap.store import threads as store
+    from loopcap.store import erasure
     from loopcap.store.database import Database
 
     age = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])", older_than.strip().lower())
     if not age:
         raise UsageError(f"{older_than!r} is not an age. Use a number and s, m, h, d or w: 30d.")
-    deleted = store.prune(Database.open(db), float(age[1]) * _SECONDS[age[2]])
+    deleted = erasure.prune(Database.open(db), float(age[1]) * _SECONDS[age[2]])
     if as_json:
         print_json({"deleted": deleted})
     else:
         say(f"Deleted {count(deleted, 'thread')}.")
+
+
+def delete(
+    thread: Annotated[str | None, typer.Argument(help="The thread's id.")] = None,
+    owner: Annotated[
+        str | None, typer.Option(metavar="ID", help="Erase all that is stored of this owner.")
+    ] = None,
+    db: Db = None,
+    as_json: AsJson = False,
+) -> None:
+    """Erase a thread, or an owner. What is running is stopped first."""
+    from loopcap.blocking import blocking
+    from loopcap.runtime import runner
+    from loopcap.store import threads as store
+    from loopcap.store.database import Database
+
+    if bool(thread) == bool(owner):
+        raise UsageError("Give a thread's id or --owner, and only one of them.")
+    deleted = blocking(runner.delete(Database.open(db), thread, owner))
+    if thread and not deleted:
+        raise store.missing(thread)
+    print_json({"deleted": deleted}) if as_json else say(f"Deleted {count(deleted, 'thread')}.")

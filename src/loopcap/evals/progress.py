@@ -17,8 +17,8 @@ import loopcap
 from loopcap.evals.cases import Case, Part
 from loopcap.evals.stand_ins import tools_of
 from loopcap.evals.trial import Trial
+from loopcap.graphs.program import Program
 from loopcap.paths import cache_dir
-from loopcap.program import Program
 
 KEPT_SECONDS = 7 * 86_400
 _PACKAGE = Path(loopcap.__file__).parent
@@ -40,10 +40,10 @@ def case_digest(case: Case) -> str:
 
 def agent_digest(program: Program, options: dict[str, Any]) -> str:
     """Return a value that changes with the agent, its model, its files and loopcap itself."""
-    loop, model = program.loop, program.loop.caller.model
+    loop, model = program.loop, program.loop.model.model
     tools = [(t.offer, t.read_only, t.approval, t.timeout) for t in tools_of(program).values()]
     settings = model.model_dump(exclude={"refused"}) if isinstance(model, BaseModel) else model
-    named = [*options.values(), program.options, program.mcp, loop.caller.name.partition(":")[2]]
+    named = [*options.values(), program.options, program.mcp, loop.model.name.partition(":")[2]]
     return digest(
         [program.spec, loop.instructions, loop.examples, tools],
         [loop.output_type and loop.output_type.model_json_schema(), type(model), settings],

@@ -141,7 +141,7 @@ class Evaluation:
         for group in alike.values():
             program = subject.program(group[0], self._scratch)
             program.check()
-            model = model or _unused(program.loop.caller.name, taken)
+            model = model or _unused(program.loop.model.name, taken)
             tool_names |= tools_of(program).keys()
             agent = self.progress and agent_digest(program, subject.options_for(group[0]))
             for case in group:

@@ -10,8 +10,8 @@ from pydantic_core import to_json
 from loopcap.errors import ToolError
 from loopcap.evals.calls import Made, entry_for
 from loopcap.evals.cases import Turn
+from loopcap.graphs.program import Program
 from loopcap.outcome import Pending
-from loopcap.program import Program
 from loopcap.tools.parameters import Supplier
 from loopcap.tools.results import ToolResult
 from loopcap.tools.tool import Tool, ToolContext

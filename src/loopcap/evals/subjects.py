@@ -14,8 +14,8 @@ from loopcap.agent import Agent
 from loopcap.errors import LoopcapError, UsageError
 from loopcap.evals.cases import Case
 from loopcap.evals.matching import listed
-from loopcap.models.guard import Caller
-from loopcap.program import Program
+from loopcap.graphs.program import Program
+from loopcap.models.guard import ModelGuard
 from loopcap.store.database import Database
 from loopcap.store.records import Spec
 from loopcap.text import brief, redact
@@ -77,7 +77,7 @@ class Subject:
     def _configured(self, agent: Agent) -> Program:
         program = catalog.configure(agent, self.spec)
         if self.model is not None:
-            return replace(program, loop=replace(program.loop, caller=Caller(self.model)))
+            return replace(program, loop=replace(program.loop, model=ModelGuard(self.model)))
         return program
 
 

@@ -10,12 +10,13 @@ from loopcap.errors import UsageError
 from loopcap.evals.cases import Case
 from loopcap.evals.scoring import Judgement, Verdict, judge
 from loopcap.evals.stand_ins import Recorder, tools_of, with_stand_ins
+from loopcap.graphs.program import Program
 from loopcap.outcome import Outcome, Usage
-from loopcap.program import Program
 from loopcap.runtime import foreground
 from loopcap.runtime.runner import Host
 from loopcap.store.database import Database
-from loopcap.store.inbox import Decisions
+from loopcap.store.decisions import Decisions
+from loopcap.store.inbox import Message
 from loopcap.store.records import new_id
 from loopcap.text import brief, call_text
 from loopcap.tools.tool import Tool
@@ -105,7 +106,7 @@ class _User:
     async def send(self, message: str, replies: list[str]) -> Outcome:
         self._note("User", message)
         outcome = await foreground.send(
-            self.host, self.program, self.thread_id, message, self.context
+            self.host, self.program, Message(self.thread_id, message, self.context)
         )
         seen: set[str] = set()
         while (decisions := self._decide(outcome, replies, seen)).by_id():

@@ -11,7 +11,7 @@ from loopcap.evals.cases import Case, Entry, Expectation, Part, Turn, unknown
 from loopcap.evals.checks import function_of
 from loopcap.evals.matching import TESTS, is_test, parts_of
 from loopcap.evals.stand_ins import tools_of
-from loopcap.program import Program
+from loopcap.graphs.program import Program
 from loopcap.tools.tool import Tool
 
 

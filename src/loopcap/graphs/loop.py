@@ -1,31 +1,37 @@
 """The agent's turn, which every graph shares: ask the model, within the budget, what is next."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage
 from pydantic import BaseModel
 
+from loopcap import hooks
+from loopcap.blocking import is_ours
 from loopcap.budget import Budget
+from loopcap.errors import Retry, UsageError
 from loopcap.events import Notice, Thought
-from loopcap.evidence import unverified
+from loopcap.graphs import offers, transcript
+from loopcap.graphs.nodes import unstreamed
+from loopcap.graphs.transcript import Messages
 from loopcap.graphs.typed import json_wanted, typed_output
+from loopcap.hooks import ModelRequest, RunContext
 from loopcap.models import replies
 from loopcap.models.examples import Example
-from loopcap.models.guard import Caller, Prompt
-from loopcap.notes import GIVE_UP, LAST_TURN, REPEATED, is_request, note, request_index
+from loopcap.models.guard import DEFAULT_WINDOW, ModelGuard
+from loopcap.notes import GIVE_UP, LAST_TURN, note
 from loopcap.outcome import Ending
 from loopcap.runtime import endings
-from loopcap.runtime.run import Run, StopRunError
+from loopcap.runtime.run import Run, StopRun
 from loopcap.store.records import Call
-from loopcap.text import brief, storable
+from loopcap.text import brief, storable, storable_json
 from loopcap.tools.admit import admit
-from loopcap.tools.paging import read_result
+from loopcap.tools.guard import ToolGuard, is_offered, run_turn
 from loopcap.tools.tool import Tool
 
-STALE_TURNS = 3
-Messages = Sequence[BaseMessage]
+Instructions = str | Callable[[RunContext], Any]
 
 
 @dataclass
@@ -34,175 +40,203 @@ class Turn:
 
     messages: list[BaseMessage] = field(default_factory=list)
     ending: Ending | None = None
+    is_correction: bool = False  # the model is told of a mistake, and asked again
+    reply_id: str | None = None  # of the model's message that holds the answer
 
 
 @dataclass
 class Loop:
-    """A ready agent subclasses this and overrides the methods under "What code decides"."""
+    """A model, its tools and its hooks. The cycle comes first, and then what it is made of."""
 
-    caller: Caller
+    model: ModelGuard
     tools: Mapping[str, Tool]
     budget: Budget
-    instructions: str = ""
+    instructions: Instructions = ""
     examples: Sequence[Example] = ()
     output_type: type[BaseModel] | None = None
-
-    @property
-    def reads_replies(self) -> bool:
-        """Whether a typed yes can approve a call."""
-        return type(self).confirms is not Loop.confirms
+    hooks: Sequence[object] = ()
+    deps: Any = field(default=None, repr=False)
+    name: str = "agent"
 
     async def turn(self, run: Run, messages: Messages) -> Turn:
         """Go on until there are calls to run, an answer, a wait or a stop."""
-        if unfinished := _unfinished_calls(run, messages):
-            if not run.is_blocked(unfinished):
-                return Turn()
-            waiting = [call for call in unfinished if call.waits]
-            return Turn(ending=Ending(status="waiting", answer=self.question(run, waiting)))
-        if run.journal is None:
-            messages = _mended(messages)
-        turn = Turn()
+        if transcript.unfinished_calls(run, messages):
+            return Turn(ending=self.wait(run) if run.is_paused else None)
+        messages = messages if run.journal else transcript.mended(messages)
+        added: list[BaseMessage] = []
         try:
             while not run.progress.stop:
-                if await self._cycle(run, [*messages, *turn.messages], turn):
-                    return turn
-        except StopRunError as stop:
-            run.progress.stop, run.progress.detail = stop.reason, stop.detail
-        turn.ending = endings.stopped(run)
-        return turn
+                step = await self.cycle(run, [*messages, *added])
+                added += step.messages
+                if not (step.is_correction or run.progress.stop):
+                    return Turn(added, step.ending, reply_id=step.reply_id)
+        except StopRun as stop:
+            return Turn(added, endings.stopped(run, stop))
+        return Turn(added, endings.stopped(run))
 
-    async def _cycle(self, run: Run, messages: Messages, turn: Turn) -> bool:
-        """Get one reply and act on it. Return False if it was a mistake or stopped the run."""
+    async def cycle(self, run: Run, messages: Messages) -> Turn:
+        """Get one reply, and take it as calls to run, a mistake to correct, or the answer."""
+        if transcript.is_stuck(messages):
+            raise StopRun("loop")
+        spent, tools = run.usage.cycles, await self.offered(run, messages)
         limit = "tool_calls" if run.usage.tool_calls >= run.budget.tool_calls else None
-        if _is_stuck(messages):
-            raise StopRunError("loop")
         if (reply := await self.decide(run, messages)) is None:
-            limit = "cycles" if run.usage.cycles + 1 >= run.budget.cycles else limit
-            reply = await self.ask(run, self._prompt(messages, is_last=limit is not None))
+            limit = "cycles" if spent + 1 >= run.budget.cycles else limit
+            reply = await self.ask(run, await self._request(run, messages, tools, limit))
+        if (turn := await self._take_calls(run, messages, reply, tools, limit)) is not None:
+            return turn
         text = replies.text_of(reply)
-        asked, ids = replies.calls_in(reply)
-        if asked:
-            if thought := text or reply.additional_kwargs.get("reasoning"):
-                run.emit(Thought(text=brief(storable(str(thought)), 400)))
-            calls = admit(run, {**self.tools, **_PAGER}, asked, stopping=limit is not None)
-            run.progress.stop = limit
-            turn.messages.append(replies.with_calls(reply, calls, ids))
-            if run.journal is None and any(old.id == reply.id for old in messages):
-                turn.messages[-1].id = None  # A server reused it, and LangGraph would overwrite.
-            await run.commit(turn.messages[-1:], calls)
-            return limit is None
         if GIVE_UP in text and (limit or text.strip("*`. ") == GIVE_UP):
-            raise StopRunError(limit or "loop")
-        if mistake := replies.mistake_in(reply, self.tools):
-            run.emit(Notice(text=f"To the model: {mistake}"))
-            turn.messages += _correction(messages, text, mistake)
-            await run.commit(turn.messages[-2:])
-            return False
-        turn.ending = await self.conclude(run, messages, text)
-        return True
+            raise StopRun(limit or "loop")
+        if not (mistake := replies.mistake_in(reply, tools)):
+            try:
+                ending = await self.conclude(run, messages, text)
+                return Turn(ending=ending, reply_id=reply.id if ending.answer == text else None)
+            except Retry as retry:
+                mistake = storable(str(retry.reason))
+        return await self._correct(run, messages, text, mistake, spent)
 
-    def _prompt(self, messages: Messages, *, is_last: bool) -> Prompt:
-        if is_last and self.output_type:  # No cycle is left to ask for the JSON in.
+    async def run_calls(self, run: Run, calls: Sequence[Call], state: Mapping[str, Any]) -> bool:
+        """Take calls through the tool guard. Return whether all of them have their results."""
+        ctx, guards = await self.context(run, state.get("messages", ())), []
+        for call in calls:
+            if tool := self.callable_tools.get(call.tool):
+                guards.append(ToolGuard(run, ctx, self, tool, call, state))
+            elif not (call.has_result or call.waits):  # The agent has lost the tool since.
+                known = ", ".join(self.tools) or "none"
+                call.settle_as(
+                    "cut_off" if call.state == "running" else "no_tool", call.tool, known
+                )
+                run.emit(call.finished())
+                await run.commit(calls=[call])
+        is_orphaned = any(call.waits and call.tool not in self.callable_tools for call in calls)
+        await run_turn(guards, is_held=is_orphaned)
+        return all(call.has_result for call in calls)
+
+    async def close_calls(self, run: Run, calls: Sequence[Call], stop: StopRun) -> None:
+        """Stop the run in mid-turn, without starting what is left of it."""
+        run.progress.stop, run.progress.detail = stop.reason, stop.detail
+        await run.commit(calls=endings.close_open(run, calls))
+
+    async def ask_model(self, run: Run, request: ModelRequest) -> AIMessage:
+        """Get the model's reply, through the hooks and the model guard."""
+        ctx = await self.context(run, request.messages)
+        offers.record(run, request, ctx.instructions, self.instructions)
+        wrappers = hooks.methods(self.hooks, "wrap_model_call")
+        request = replace(request, messages=list(request.messages), tools=list(request.tools))
+        with unstreamed(not request.streams or ctx.profile.needs_grounding):
+            reply = await hooks.wrap(ctx, wrappers, partial(self.model.ask, run), request)
+        if not isinstance(reply, AIMessage | str):
+            raise UsageError(f"wrap_model_call returned {reply!r:.40}. Return the model's reply.")
+        return AIMessage(reply) if isinstance(reply, str) else reply
+
+    async def context(self, run: Run, messages: Messages) -> RunContext:
+        ctx = RunContext(run, self.name, self.deps, self.model.current(run).profile)
+        ctx.messages = messages
+        ctx.instructions = await offers.instructions(run, ctx, self.instructions)
+        return ctx
+
+    def wait(self, run: Run) -> Ending:
+        return Ending(status="waiting", answer=self.question(run, run.waiting))
+
+    @cached_property
+    def callable_tools(self) -> dict[str, Tool]:
+        """The agent's tools, and those that its hooks offer when they see fit."""
+        brought = (tool for hook in self.hooks for tool in getattr(hook, "hidden_tools", ()))
+        return {**{tool.name: tool for tool in brought}, **self.tools}
+
+    async def offered(self, run: Run, messages: Messages) -> Mapping[str, Tool]:
+        if not any(tool.when for tool in self.tools.values()):
+            return self.tools
+        ctx = await self.context(run, messages)
+        return {name: t for name, t in self.tools.items() if await is_offered(run, ctx, t)}
+
+    async def _request(
+        self, run: Run, messages: Messages, tools: Mapping[str, Tool], limit: str | None
+    ) -> ModelRequest:
+        ctx = await self.context(run, messages)
+        if limit and self.output_type:  # No cycle is left to ask for the JSON in.
             messages = [*messages, note(f"{LAST_TURN} {json_wanted(self.output_type)}")]
-        elif is_last:
+        elif limit:
             messages = [*messages, note(LAST_TURN)]
-        return Prompt(
-            self.instructions,
-            messages,
-            tools=[tool.offer for tool in self.tools.values()],
-            pager=read_result.offer,
-            examples=self.examples,
-            # An answer that code reviews is not shown before that.
-            streams=type(self).conclude is Loop.conclude,
-        )
+        # An answer that a user's or a ready agent's code reviews is not shown before that.
+        reviewers = hooks.methods(self.hooks, "review_answer")
+        streams = type(self).conclude is Loop.conclude and all(map(is_ours, reviewers))
+        listed = [tool.offer for tool in tools.values()]
+        return ModelRequest(ctx.instructions, messages, listed, None, self.examples, {}, streams)
 
-    def unverified(self, run: Run, messages: Messages, answer: str) -> list[str]:
-        ran = (call for call in run.calls.values() if call.state in ("done", "failed"))
-        sources = [self.instructions]
-        sources += [m.text for m in messages if is_request(m) or m.type == "system"]
-        sources += [text for call in ran for text in (call.result, str(call.edited or ""))]
-        earlier = (m for m in messages[: request_index(messages)] if m.type == "tool")
-        sources += [m.text for m in earlier if m.response_metadata.get("state") != "closed"]
-        return unverified(answer, sources)
+    async def _take_calls(
+        self,
+        run: Run,
+        messages: Messages,
+        reply: AIMessage,
+        tools: Mapping[str, Tool],
+        limit: str | None,
+    ) -> Turn | None:
+        asked, ids = replies.calls_in(reply)
+        if not asked:
+            return None
+        if thought := replies.text_of(reply) or reply.additional_kwargs.get("reasoning"):
+            run.emit(Thought(text=brief(storable(str(thought)), 400)))
+        hidden = {name: t for name, t in self.callable_tools.items() if name not in self.tools}
+        calls = admit(run, {**tools, **hidden}, asked, stopping=limit is not None)
+        run.progress.stop = limit
+        kept = replies.with_calls(reply, calls, ids)
+        if run.journal is None and any(old.id == reply.id for old in messages):
+            kept.id = None  # A server reused it, and LangGraph would overwrite the older message.
+        await run.commit([kept], calls)
+        return Turn([kept])
 
-    # What code decides
+    async def _correct(
+        self, run: Run, messages: Messages, said: str, mistake: str, spent: int
+    ) -> Turn:
+        send_back(run, mistake, spent)
+        correction = transcript.correction(messages, said, mistake)
+        await run.commit(correction)
+        return Turn(correction, is_correction=True)
+
+    # The ready agents override some of the following.
 
     async def decide(self, run: Run, messages: Messages) -> AIMessage | None:
-        """The next reply, if code knows it. It costs no cycle and loads no model."""
+        """Return the next reply, if code knows it. It costs no cycle and loads no model."""
         return None
 
-    async def ask(self, run: Run, prompt: Prompt) -> AIMessage:
-        """Get the model's reply."""
-        return await self.caller.ask(run, prompt)
+    async def ask(self, run: Run, request: ModelRequest) -> AIMessage:
+        return await self.ask_model(run, request)
 
     async def conclude(self, run: Run, messages: Messages, answer: str) -> Ending:
-        """Make the ending from an answer."""
-        ending = Ending(status="answered", answer=answer)
-        ending.unverified = self.unverified(run, messages, answer)
-        if self.output_type:
-            ending.output = await typed_output(run, self.caller, self.output_type, messages, answer)
-        return ending
+        """Make the ending from an answer, unless a hook raises Retry."""
+        ctx = await self.context(run, messages)
+        for review in hooks.methods(self.hooks, "review_answer"):
+            said = await run.call(review, ctx, answer)
+            if isinstance(said, Retry):
+                raise said
+            if not (isinstance(said, str) and said.strip()):
+                raise UsageError(f"review_answer returned {said!r:.40}. Return the answer.")
+            answer = storable(said)
+        ending = Ending(status="answered", answer=answer, unverified=ctx.unverified)
+        if self.output_type is None:
+            return ending.model_copy(update={"output": storable_json(ctx.output)})
+        window = ctx.profile.window or DEFAULT_WINDOW
+        return await typed_output(run, self.ask_model, self.output_type, messages, ending, window)
 
     def question(self, run: Run, waiting: Sequence[Call]) -> str:
-        """What to say while calls wait for a person."""
+        """Say what the run waits for."""
         return endings.waiting(waiting)
 
     def confirms(self, message: str, waiting: Sequence[Call]) -> bool | None:
-        """Whether a new message is a yes or a no to the calls that wait for approval."""
+        """Tell whether a new message is a yes or a no to the calls that wait for approval."""
         return None
 
-
-_PAGER = {read_result.name: read_result}
-
-
-def calling(*calls: tuple[str, dict[str, Any]], thought: str = "") -> AIMessage:
-    """A reply that asks for tools, for `Loop.decide` to return."""
-    asked = [{"id": None, "name": name, "args": args} for name, args in calls]
-    return AIMessage(thought, tool_calls=asked)
+    @property
+    def reads_replies(self) -> bool:
+        return type(self).confirms is not Loop.confirms
 
 
-def closing(run: Run, messages: Messages, ending: Ending) -> list[BaseMessage]:
-    """The messages that end a run: results for calls that never ran, and the answer."""
-    if ending.status == "waiting":
-        return []
-    results = [call.message() for call in _unfinished_calls(run, messages)]
-    marks = ending.model_dump(include={"status", "reason", "output", "unverified"})
-    return [*results, AIMessage(ending.answer, response_metadata=marks)]
-
-
-def _unfinished_calls(run: Run, messages: Messages) -> list[Call]:
-    """The calls of the last turn, if their results are not in the history yet."""
-    asked = getattr(messages[-1], "tool_calls", ()) if messages else ()
-    return [run.calls[call["id"]] for call in asked if call["id"] in run.calls]
-
-
-def _mended(messages: Messages) -> Messages:
-    """Give a result to each call that a saver kept without one, after a crash or an interrupt."""
-    answered = {getattr(message, "tool_call_id", None) for message in messages}
-    mended: list[BaseMessage] = []
-    for message in messages:
-        mended.append(message)
-        for asked in message.tool_calls if isinstance(message, AIMessage) else ():
-            if asked["id"] not in answered:
-                lost = "This call was interrupted. Nobody knows whether it happened."
-                mended.append(ToolMessage(lost, tool_call_id=asked["id"], status="error"))
-    return mended
-
-
-def _is_stuck(messages: Messages) -> bool:
-    """Whether the last turns brought nothing but warnings about repeats."""
-    stale = 0
-    for message in reversed(messages):
-        if message.type == "ai":
-            stale += 1
-        elif not message.text.endswith(REPEATED):
-            return False
-        if stale == STALE_TURNS:
-            return True
-    return False
-
-
-def _correction(messages: Messages, said: str, mistake: str) -> list[BaseMessage]:
-    again = any(m.content == mistake for m in messages[request_index(messages) :])
-    told = note(f"{mistake} {REPEATED}" if again else mistake)
-    return [AIMessage(brief(said, 500) or "(nothing)"), told]
+def send_back(run: Run, mistake: str, cycles_before: int) -> None:
+    """Trace a correction. It costs a cycle even if a hook gave the reply, so that it ends."""
+    if run.usage.cycles == cycles_before:
+        if cycles_before >= run.budget.cycles:
+            raise StopRun("cycles")
+        run.usage.cycles += 1
+    run.emit(Notice(text=f"To the model: {mistake}"))

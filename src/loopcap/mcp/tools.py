@@ -23,12 +23,6 @@ KEY_FIELD = "loopcap/idempotency-key"
 _LONGEST_NAME = 64
 
 
-class McpTool(Tool):
-    async def call(self, function: Function, args: dict[str, Any]) -> Any:
-        # Tool.call would cache the function, and so keep its server alive for good.
-        return await function(**args)
-
-
 def mcp_tools(config: "Config") -> list[Tool]:
     """Start the servers of an `mcpServers` file or dict, and return their tools.
 
@@ -100,7 +94,7 @@ def _tool(connection: "Connection", listed: "types.Tool", name: str) -> Tool:
         approval = server.approval and not read_only
     else:
         approval = bool({"*", listed.name} & {*server.approval})
-    return McpTool(
+    return Tool(
         name=name,
         description=listed.description or listed.title or name.replace("_", " "),
         args_schema={"type": "object", "properties": {}, **listed.input_schema},

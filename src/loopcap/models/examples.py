@@ -1,10 +1,11 @@
 """Worked requests, which small models need."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
 
+from loopcap.errors import UsageError
 from loopcap.text import call_text
 
 
@@ -18,6 +19,25 @@ class Example(BaseModel):
     args: dict[str, Any] = {}
     result: str | None = None
     answer: str | None = None
+
+
+def checked_examples(
+    given: Iterable[Example | Mapping[str, Any]], tools: Collection[str]
+) -> list[Example]:
+    examples = []
+    for each in given:
+        try:
+            examples.append(example := Example.model_validate(each))
+        except ValidationError:
+            known = ", ".join(Example.model_fields)
+            raise UsageError(
+                f"{each!r} is not an example. Give a dict with some of: {known}."
+            ) from None
+        if example.tool and example.tool not in tools:
+            raise UsageError(
+                f"An example calls {example.tool}, which is not one of the agent's tools."
+            )
+    return examples
 
 
 def as_text(examples: Sequence[Example]) -> str:

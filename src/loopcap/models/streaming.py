@@ -27,7 +27,7 @@ async def streamed(
                     run.emit(TextDelta(text=text[shown:]))
                 shown = len(text)
     except asyncio.CancelledError:
-        run.progress.memo["draft"] = text[:shown]  # The user has seen it, so the thread keeps it.
+        run.progress.draft = text[:shown]  # The user has seen it, so the thread keeps it.
         raise
     reply: AIMessageChunk = chunks[0] + chunks[1:] if chunks[1:] else chunks[0]
     return reply

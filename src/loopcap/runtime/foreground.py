@@ -1,34 +1,36 @@
 """Running for a caller who waits. Unlike a server's run, this one is cancelled with its caller."""
 
 import asyncio
-from collections.abc import Mapping
+import sys
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from contextlib import suppress
-from typing import Any
+from typing import Any, Protocol
 
-from loopcap.blocking import uninterrupted
+from loopcap.blocking import blocking, uninterrupted
 from loopcap.errors import StoreError
-from loopcap.events import RunEnded
+from loopcap.events import Event, Listener, RunEnded
 from loopcap.outcome import Outcome
-from loopcap.program import Program
 from loopcap.runtime import runner
 from loopcap.runtime.runner import Host
 from loopcap.store import threads
-from loopcap.store.inbox import Decisions
+from loopcap.store.database import Database
+from loopcap.store.decisions import Decisions
+from loopcap.store.inbox import Message
 from loopcap.store.records import RunRecord
 
 
-async def send(
-    host: Host, program: Program, thread_id: str, text: str, context: Mapping[str, Any] | None
-) -> Outcome:
+class Recipient(Protocol):
+    async def accept(self, db: Database, message: Message, accepted: list[str]) -> str: ...
+
+
+async def send(host: Host, program: Recipient, message: Message) -> Outcome:
     accepted: list[str] = []
     try:
-        await uninterrupted(
-            lambda: accepted.append(program.submit(host.db, thread_id, text, context))
-        )
-        return await runner.advance(host, thread_id, accepted[0])
+        run_id = await program.accept(host.db, message, accepted)
+        return await runner.advance(host, message.thread_id, run_id)
     except asyncio.CancelledError:
         if accepted:
-            await _cancel(host, thread_id, accepted[0])
+            await _cancel(host, message.thread_id, accepted[0])
         raise
 
 
@@ -45,6 +47,34 @@ async def resume(host: Host, thread_id: str, decisions: Decisions) -> Outcome:
         run = await uninterrupted(_oldest_open, host, thread_id)
         await _cancel(host, thread_id, run.id)
         raise
+
+
+async def events(
+    work: Callable[[Listener], Coroutine[Any, Any, Outcome]],
+) -> AsyncGenerator[Event, None]:
+    """Yield the events of `work`, and last its outcome. Closing this early cancels it."""
+    queue: asyncio.Queue[Event | None] = asyncio.Queue()
+    task = asyncio.create_task(work(queue.put_nowait))
+    task.add_done_callback(lambda _: queue.put_nowait(None))
+    try:
+        while event := await queue.get():
+            yield event
+        yield RunEnded(outcome=task.result())
+    finally:
+        task.cancel()
+        await asyncio.wait([task])
+
+
+def pulled(stream: AsyncGenerator[Event, None]) -> Generator[Event, None, None]:
+    async def following() -> Event | None:
+        return await anext(stream, None)
+
+    try:
+        while event := blocking(following()):
+            yield event
+    finally:
+        if not sys.is_finalizing():  # By then the loop's thread is gone.
+            blocking(stream.aclose())
 
 
 async def _cancel(host: Host, thread_id: str, run_id: str) -> None:

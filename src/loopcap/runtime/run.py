@@ -5,14 +5,16 @@ import time
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any, TypeVar
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from pydantic import TypeAdapter
 
-from loopcap.blocking import uninterrupted
+from loopcap.blocking import OutOfTimeError, Signal, call_user, uninterrupted, within
 from loopcap.budget import Budget
-from loopcap.events import Event, Listener, Notice, TextDelta
+from loopcap.events import Event, Listener, Located, Notice, TextDelta
 from loopcap.notes import is_request, request_index
 from loopcap.outcome import Ending, Usage
 from loopcap.store import tape
@@ -20,10 +22,11 @@ from loopcap.store.journal import Journal
 from loopcap.store.records import Call, Progress, new_id
 
 T = TypeVar("T")
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 _current: ContextVar["Run | None"] = ContextVar("loopcap_run", default=None)
 
 
-class StopRunError(Exception):
+class StopRun(Signal):
     """The run can go no further. Whoever catches this ends it with `reason`."""
 
     def __init__(self, reason: str, detail: str = "") -> None:
@@ -35,40 +38,79 @@ class DrainedError(Exception):
     """The process is shutting down. The run stays in the store for another to go on with."""
 
 
+class Clock:
+    """The seconds that a run has taken, without the pauses."""
+
+    def __init__(self, elapsed: float) -> None:
+        self._zero = time.monotonic() - elapsed
+        self._stopped_at: float | None = None
+
+    @property
+    def elapsed(self) -> float:
+        return (self._stopped_at or time.monotonic()) - self._zero
+
+    @contextmanager
+    def stopped(self) -> Iterator[None]:
+        if self._stopped_at:
+            yield
+            return
+        started = self._stopped_at = time.monotonic()
+        try:
+            yield
+        finally:
+            self._zero += time.monotonic() - started
+            self._stopped_at = None
+
+
+@dataclass(eq=False)
+class Shared:
+    """What a run's agent and its sub-agents have in common, in this process."""
+
+    progress: Progress
+    clock: Clock
+    ledger: dict[str, Call]
+    events: list[Event] = field(default_factory=list)  # not yet committed
+    taped: list[str] = field(default_factory=list)  # likewise
+    states: list[tuple[Progress, Any]] = field(default_factory=list)
+    commit_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    fault: BaseException | None = None  # a failed commit, after which nothing may happen
+    caches: dict[Hashable, Any] = field(default_factory=dict)
+
+
 @dataclass(eq=False)
 class Run:
+    """One agent's part in a run. A sub-agent gets its own, from `child`."""
+
     budget: Budget
     progress: Progress = field(default_factory=Progress)
-    calls: dict[str, Call] = field(default_factory=dict)
+    calls: dict[str, Call] = field(default_factory=dict)  # this agent's part of the ledger
     context: Mapping[str, Any] = field(default_factory=dict)
     id: str = field(default_factory=lambda: new_id("run_"))
     thread_id: str = ""
+    owner: str | None = None
     journal: Journal | None = None  # None in a plain compiled graph, which has no ledger
     listener: Listener | None = None
     wants_deltas: bool = False
     draining: Callable[[], bool] = lambda: False
-    scope: str = ""
+    parent: str = ""  # the id of the call that this sub-agent serves
+    scope: str = ""  # under which its messages are stored
+    is_paused: bool = False  # the tools node has done what it can, and a person is needed
+    output: Any = None  # the typed output, as it was validated
 
     def __post_init__(self) -> None:
-        self.action_lock = asyncio.Lock()
-        self._commit_lock = asyncio.Lock()
-        self.visited: set[str] = set()  # calls that the tools node has seen in this process
-        self._unsaved: list[Event] = []
-        self.taped: list[str] = []  # not yet committed
-        self.last_offer: object = None  # the instructions and tools that the tape has last
-        self._noticed: set[str] = set()
-        self._derived: dict[Hashable, dict[int, tuple[BaseMessage, Any]]] = {}
-        self._clock_zero = time.monotonic() - self.usage.seconds
+        self.shared = Shared(self.progress, Clock(self.progress.usage.seconds), self.calls)
+        self.calls = {key: call for key, call in self.calls.items() if call.parent == self.parent}
+        self._states: dict[type, Any] = {}
 
     @classmethod
     def resumed(cls, journal: Journal) -> "Run":
         saved = journal.record
-        budget, calls = Budget(**saved.spec.budget), journal.past.calls
-        return cls(budget, saved.progress, calls, saved.context, saved.id, saved.thread_id, journal)
+        known = (saved.progress, journal.past.calls, saved.context, saved.id, saved.thread_id)
+        return cls(Budget(**saved.spec.budget), *known, journal.owner, journal)
 
     @classmethod
     def of(cls, state: Mapping[str, Any], budget: Budget) -> "Run":
-        """The run that a node belongs to: the runtime's, or one rebuilt from the graph's state."""
+        """Return the run that a node belongs to: the runtime's, or one rebuilt from the state."""
         if run := _current.get():
             return run
         messages = state.get("messages") or []
@@ -77,51 +119,83 @@ class Run:
         progress = Progress.model_validate(state["progress"]).model_copy(deep=True)
         return cls(budget, progress, _ledger_of(messages[request_index(messages) :]))
 
+    def child(self, call: Call) -> "Run":
+        """Return a sub-agent's run: this budget and ledger, but its own messages and stop."""
+        progress = self.progress.children.setdefault(call.id, Progress())
+        own: dict[str, Any] = {"parent": call.id, "scope": call.id, "wants_deltas": False}
+        child = replace(self, progress=progress, calls=self.ledger, is_paused=False, **own)
+        child.shared = self.shared
+        return child
+
+    @property
+    def ledger(self) -> dict[str, Call]:
+        return self.shared.ledger
+
     @property
     def usage(self) -> Usage:
-        return self.progress.usage
+        return self.shared.progress.usage
 
     @property
     def seconds_left(self) -> float:
-        return self.budget.seconds - (time.monotonic() - self._clock_zero)
+        return self.budget.seconds + self.shared.progress.clock_from - self.shared.clock.elapsed
 
-    @contextmanager
-    def clock_stopped(self) -> Iterator[None]:
-        started = time.monotonic()
-        try:
-            yield
-        finally:
-            self._clock_zero += time.monotonic() - started
+    @property
+    def waiting(self) -> list[Call]:
+        return [call for call in self.ledger.values() if call.waits]
+
+    def enter(self, call: Call) -> None:
+        call.position, call.parent = len(self.ledger), self.parent
+        self.ledger[call.id] = self.calls[call.id] = call
+
+    def state(self, kind: type[T]) -> T:
+        """Return this run's one instance of a dataclass or pydantic model. Commits store it."""
+        if kind not in self._states:
+            stored = self.progress.states.get(kind.__name__)
+            state = kind() if stored is None else _adapter(kind).validate_python(stored)
+            self._states[kind] = state
+            self.shared.states.append((self.progress, state))
+        return self._states[kind]  # type: ignore[no-any-return]
 
     def snapshot(self) -> dict[str, Any]:
-        """The counters as plain data, for the graph's state."""
-        self.usage.seconds = round(time.monotonic() - self._clock_zero, 3)
+        """Return the counters and the states as plain data."""
+        self.usage.seconds = round(self.shared.clock.elapsed, 3)
+        for progress, state in self.shared.states:
+            kind = type(state)
+            progress.states[kind.__name__] = _adapter(kind).dump_python(state, mode="json")
         return self.progress.model_dump()
+
+    async def call(self, function: Callable[..., Any], /, *args: Any) -> Any:
+        """Call a function of the user's, off the event loop and inside the deadline."""
+        try:
+            with running(None):
+                return await within(lambda: self.seconds_left, call_user(function, *args))
+        except OutOfTimeError:
+            raise StopRun("time") from None
 
     def emit(self, event: Event) -> None:
         """Tell the listener now. The event is stored with the next commit."""
+        if self.parent and isinstance(event, Located):
+            event.parent = event.parent or self.parent
         if not isinstance(event, TextDelta):
-            self._unsaved.append(event)
+            self.shared.events.append(event)
         if self.listener:
             self.listener(event)
 
     def record(self, kind: str, **fields: Any) -> None:
         """Put an entry on the tape, with the next commit."""
         if self.journal:
-            self.taped.append(tape.entry(kind, calls=len(self.calls), **fields))
+            self.shared.taped.append(tape.entry(kind, calls=len(self.ledger), **fields))
 
     def notice_once(self, text: str) -> None:
-        if text not in self._noticed:
-            self._noticed.add(text)
+        if ("notice", text) not in self.shared.caches:
+            self.shared.caches["notice", text] = True
             self.emit(Notice(text=text))
-
-    def is_blocked(self, turn: Sequence[Call]) -> bool:
-        """Whether the tools node has done all that it can for a turn, and a person is needed."""
-        return any(call.waits for call in turn) and self.visited.issuperset(c.id for c in turn)
 
     def stop_if_draining(self) -> None:
         if self.draining():
-            raise DrainedError
+            self.shared.fault = self.shared.fault or DrainedError()
+        if self.shared.fault:
+            raise self.shared.fault
 
     async def commit(
         self,
@@ -132,23 +206,30 @@ class Run:
         """Save a step with the counters and the events so far, all or nothing."""
         if self.journal is None:
             return
-        async with self._commit_lock:
+        shared = self.shared
+        async with shared.commit_lock:
+            if shared.fault and not isinstance(shared.fault, DrainedError):
+                raise shared.fault  # Memory is ahead of the store, even if a hook caught the error.
             if ending:
-                waiting = {call.id: call.state for call in self.calls.values() if call.waits}
+                waiting = {call.id: call.state for call in self.waiting}
                 self.record("ending", status=ending.status, reason=ending.reason, waiting=waiting)
-            events, self._unsaved = self._unsaved, []
-            taped, self.taped = self.taped, []
-            await uninterrupted(
-                self.journal.commit,
-                self.snapshot(),
-                messages=messages,
-                scope=self.scope,
-                calls=calls,
-                events=events,
-                taped=taped,
-                ending=ending,
-                waits=ending is not None and any(call.waits for call in self.calls.values()),
-            )
+            self.snapshot()
+            events, taped, shared.events, shared.taped = shared.events, shared.taped, [], []
+            try:
+                await uninterrupted(
+                    self.journal.commit,
+                    shared.progress.model_dump(),
+                    messages=messages,
+                    scope=self.scope,
+                    calls=calls,
+                    events=events,
+                    taped=taped,
+                    ending=ending,
+                    waits=ending is not None and bool(self.waiting),
+                )
+            except Exception as error:
+                shared.fault = error
+                raise
 
 
 def for_each(
@@ -157,9 +238,9 @@ def for_each(
     """Map over a prompt. A run never changes a message, so it remembers the results by `key`."""
     if (run := _current.get()) is None:
         return [function(message) for message in messages]
-    known = run._derived.get(key, {})
+    known = run.shared.caches.get(key, {})
     pairs = [known.get(id(message)) or (message, function(message)) for message in messages]
-    run._derived[key] = dict(zip(map(id, messages), pairs, strict=True))
+    run.shared.caches[key] = dict(zip(map(id, messages), pairs, strict=True))
     return [value for _, value in pairs]
 
 
@@ -188,7 +269,7 @@ def _ledger_of(messages: Sequence[BaseMessage]) -> dict[str, Call]:
                     call.state, (call.result, call.remark) = "closed", refusal
                 ledger[call.id] = call
         elif isinstance(message, ToolMessage) and (known := ledger.get(message.tool_call_id)):
-            known.remark = marks.get("remark", "")
+            known.remark, known.repeats = marks.get("remark", ""), marks.get("repeats", False)
             result = message.text.removesuffix(known.remark and f"\n\n{known.remark}")
-            known.settle(marks.get("state", "done"), result)
+            known.settle(marks.get("state", "done"), result, marks.get("code", ""))
     return ledger

@@ -5,24 +5,26 @@ import logging
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any, Protocol
 
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import BaseMessage
 
 from loopcap import tracing
-from loopcap.blocking import uninterrupted
-from loopcap.errors import StoreError
+from loopcap.blocking import Signal, uninterrupted
+from loopcap.budget import Budget
+from loopcap.errors import NotFoundError, StoreError
 from loopcap.events import Listener, Notice, RunStarted
-from loopcap.outcome import Outcome
-from loopcap.program import Program
+from loopcap.outcome import Ending, Outcome
 from loopcap.runtime import endings
-from loopcap.runtime.run import DrainedError, Run, running
-from loopcap.store import inbox, leases, threads
+from loopcap.runtime.escalation import Escalate, escalated
+from loopcap.runtime.run import DrainedError, Run, StopRun, running
+from loopcap.store import erasure, inbox, leases, threads
 from loopcap.store.database import Database
+from loopcap.store.decisions import Decisions
 from loopcap.store.journal import Journal
 from loopcap.store.leases import Lease, LeaseLostError
 from loopcap.store.records import RunRecord
 from loopcap.text import brief, redact
-from loopcap.tools.guard import CUT_OFF
 
 MAX_TAKEOVERS = 5
 _POLL_SECONDS = 0.1
@@ -34,16 +36,28 @@ class HeldError(Exception):
     """A live process holds the thread, and this host does not wait."""
 
 
+class Executable(Protocol):
+    """What the runner needs of an agent."""
+
+    escalate: Escalate | None
+
+    def history_chars(self, budget: Budget) -> int: ...
+    async def execute(self, run: Run, messages: list[BaseMessage]) -> Ending: ...
+    async def ended(self, db: Database, run_id: str) -> None: ...
+    def decide(self, db: Database, thread_id: str, given: Decisions) -> str: ...
+
+
 @dataclass(frozen=True)
 class Host:
     """The process that advances a thread: a script, the CLI, a server or a worker."""
 
     db: Database
-    resolve: Callable[[RunRecord], Program]  # gives the agent for a run; called in a thread
+    resolve: Callable[[RunRecord], Executable]  # gives the agent for a run; called in a thread
     listener: Listener | None = None
     wants_deltas: bool = False
     draining: Callable[[], bool] = lambda: False  # once true, DrainedError at the next safe point
     waits: bool = True  # for a thread that another process holds; if not, HeldError
+    outputs: dict[str, Any] | None = None  # receives typed outputs as objects, by run id
 
 
 async def advance(host: Host, thread_id: str, run_id: str | None = None) -> Outcome:
@@ -93,6 +107,15 @@ async def cancel(db: Database, thread_id: str, run_id: str | None = None) -> Out
         finally:
             await uninterrupted(lease.release)
     return await uninterrupted(outcome, db, thread_id, asked[0] if asked else run_id)
+
+
+async def delete(db: Database, thread_id: str | None, owner: str | None) -> int:
+    """Stop and erase one thread, or else everything of an owner's."""
+    ids = [thread_id] if thread_id else await uninterrupted(erasure.owned_by, db, owner or "")
+    for busy in await uninterrupted(erasure.with_work, db, ids):
+        with suppress(NotFoundError):
+            await cancel(db, busy)
+    return await uninterrupted(erasure.erase, db, ids, None if thread_id else owner)
 
 
 def outcome(db: Database, thread_id: str, run_id: str | None = None) -> Outcome:
@@ -148,8 +171,8 @@ async def _acquire(db: Database, thread_id: str) -> Lease | None:
     return taken[0]
 
 
-async def _open(lease: Lease, record: RunRecord) -> Run | None:
-    journal = await uninterrupted(Journal.open, lease, record)
+async def _open(lease: Lease, record: RunRecord, history_chars: int = 0) -> Run | None:
+    journal = await uninterrupted(Journal.open, lease, record, history_chars)
     return Run.resumed(journal) if journal else None
 
 
@@ -157,7 +180,8 @@ async def _take_up(host: Host, lease: Lease, record: RunRecord) -> None:
     """Move one run on: cancel it, supersede it, or run its graph."""
     runs_graph = record.is_active and not record.cancel_asked
     program = await asyncio.to_thread(host.resolve, record) if runs_graph else None
-    run = await _open(lease, record)
+    chars = program.history_chars(Budget(**record.spec.budget)) if program else 0
+    run = await _open(lease, record, chars)
     if run is None or run.journal is None:
         return
     run.listener, run.wants_deltas, run.draining = host.listener, host.wants_deltas, host.draining
@@ -165,12 +189,16 @@ async def _take_up(host: Host, lease: Lease, record: RunRecord) -> None:
         await _cut_short(run, "cancelled" if record.cancel_asked else "superseded")
     elif run.journal.record.takeovers > MAX_TAKEOVERS:
         run.progress.detail = "Its process died again and again at the same step."
-        await _cut_short(run, "crashes")
-    elif await _supervise(lease, run, _execute(program, run, run.journal)):
+        await _cut_short(run, "crashes", program.escalate)
+    elif await _supervise(lease, run, program, _execute(program, run, run.journal)):
+        if host.outputs is not None and run.output is not None:
+            host.outputs[run.id] = run.output
         await program.ended(host.db, run.id)
 
 
-async def _supervise(lease: Lease, run: Run, graph: Coroutine[None, None, None]) -> bool:
+async def _supervise(
+    lease: Lease, run: Run, program: Executable, graph: Coroutine[None, None, None]
+) -> bool:
     """Run the graph as a task that the lease's keeper can interrupt. Return whether it ended."""
     loop, work = asyncio.get_running_loop(), asyncio.create_task(graph)
     lease.run_id, lease.interrupt = run.id, lambda: _cancel_once(loop, work)
@@ -178,7 +206,7 @@ async def _supervise(lease: Lease, run: Run, graph: Coroutine[None, None, None])
         await work
         return True
     except asyncio.CancelledError:
-        if run.progress.memo.get("draft"):
+        if run.progress.draft:
             with suppress(LeaseLostError):
                 await run.commit()
         if (task := asyncio.current_task()) and task.cancelling():
@@ -186,8 +214,8 @@ async def _supervise(lease: Lease, run: Run, graph: Coroutine[None, None, None])
         # The keeper saw a cancel or a lost lease. The next look at the store tells which.
     except (LeaseLostError, StoreError, DrainedError):
         raise
-    except Exception as error:
-        await _fail(lease, run, error)
+    except (Exception, Signal) as error:
+        await _fail(lease, run, error, program.escalate)
     finally:
         lease.run_id = None
     return False
@@ -198,45 +226,49 @@ def _cancel_once(loop: asyncio.AbstractEventLoop, work: asyncio.Task[None]) -> N
         loop.call_soon_threadsafe(lambda: work.cancelling() or work.cancel())
 
 
-async def _execute(program: Program, run: Run, journal: Journal) -> None:
+async def _execute(program: Executable, run: Run, journal: Journal) -> None:
     record, past = journal.record, journal.past
     run.emit(RunStarted(run_id=run.id, thread_id=run.thread_id))
-    run.progress.memo.pop("draft", None)
+    run.progress.draft = ""
     if past.forgotten:
         run.notice_once(f"The model does not see this thread's first {past.forgotten} exchanges.")
-    messages = [*past.earlier, HumanMessage(record.input), *past.scopes.get("", [])]
+    messages = [*past.earlier, *past.scopes.get("", [])]
     attributes = {"agent.name": record.spec.name, "conversation.id": run.thread_id}
     with tracing.span("invoke_agent", record.spec.name, attributes) as span, running(run):
-        ending = await program.execute(run, messages)
+        try:
+            if run.progress.stop and not run.ledger:  # A hook stopped the message itself.
+                raise StopRun(run.progress.stop, run.progress.detail)
+            ending = await program.execute(run, messages)
+        except StopRun as stop:
+            run.progress.stop, run.progress.detail = stop.reason, stop.detail
+            await run.commit(calls=endings.close_open(run, list(run.ledger.values())))
+            ending = endings.stopped(run)
+        ending = await escalated(program.escalate, run, ending)
         await run.commit(ending=ending)
         tracing.add_ending(span, run.id, record.input, ending, run.usage)
 
 
-async def _fail(lease: Lease, run: Run, error: Exception) -> None:
+async def _fail(lease: Lease, run: Run, error: BaseException, escalate: Escalate | None) -> None:
     """End a run that a bug in a hook or a model class broke, going by what was committed."""
     _log.error("Run %s failed", run.id, exc_info=error)
-    record = await uninterrupted(_record, lease.db, run.id)
+    record = await uninterrupted(record_of, lease.db, run.id)
     if record.is_active and (saved := await _open(lease, record)):
-        saved.taped = run.taped  # A replay needs the reply that led to the bug.
+        saved.shared.taped = run.shared.taped  # A replay needs the reply that led to the bug.
         saved.progress.detail = brief(redact(f"{type(error).__name__}: {error}"), 500)
-        await _cut_short(saved, "error")
+        await _cut_short(saved, "error", escalate)
     if isinstance(error, AssertionError):
         raise error
 
 
-def _record(db: Database, run_id: str) -> RunRecord:
+def record_of(db: Database, run_id: str) -> RunRecord:
     with db.read() as connection:
         return threads.run_record(connection, run_id)
 
 
-async def _cut_short(run: Run, reason: str) -> None:
+async def _cut_short(run: Run, reason: str, escalate: Escalate | None = None) -> None:
     """End a run without its graph. An action that was in flight is left for a person."""
-    run.progress.stop = reason
-    changed = [call for call in run.calls.values() if not call.has_result]
-    for call in changed:
-        if call.state == "running":
-            call.settle("unknown", CUT_OFF)
-        elif call.state != "unknown":
-            call.settle("closed", f"Not run: the run stopped, because {endings.why_stopped(run)}.")
-        run.emit(call.finished())
-    await run.commit(calls=changed, ending=endings.stopped(run))
+    for progress in run.progress.with_children():
+        progress.stop = reason
+    changed = endings.close_open(run, list(run.ledger.values()))
+    ending = await escalated(escalate, run, endings.stopped(run))
+    await run.commit(calls=changed, ending=ending)

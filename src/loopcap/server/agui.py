@@ -10,7 +10,7 @@ from loopcap.errors import UsageError
 from loopcap.events import Event, ModelCalled, RunStarted, TextDelta, ToolCalled, ToolFinished
 from loopcap.outcome import Pending
 from loopcap.server.views import CustomerRun, Run
-from loopcap.store.inbox import Decisions
+from loopcap.store.decisions import Decisions
 from loopcap.store.records import new_id
 from loopcap.text import brief, call_text
 
@@ -114,7 +114,7 @@ def decisions_in(resume: Sequence[ag.ResumeEntry]) -> Decisions:
                     f"The payload for {brief(call_id, 60)} must fit its `responseSchema`: "
                     '{"approved": true}, say, or {"decision": "done"}.'
                 )
-    return Decisions(**named, edit=edit)
+    return Decisions(named["approve"], named["reject"], named["done"], named["retry"], edit)
 
 
 def _interrupt(call: Pending) -> ag.Interrupt:

@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from loopcap.agents.support.agent import SupportProgram
 from loopcap.errors import NotFoundError, UsageError
-from loopcap.program import Program
+from loopcap.graphs.program import Program
 from loopcap.store.records import RunRecord
 from loopcap.text import brief
 

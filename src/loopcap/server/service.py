@@ -15,7 +15,7 @@ from fastapi import HTTPException
 from loopcap.agents.support import webhook
 from loopcap.blocking import uninterrupted
 from loopcap.errors import UsageError
-from loopcap.program import Program
+from loopcap.graphs.program import Program
 from loopcap.runtime import runner
 from loopcap.server import queries
 from loopcap.server.access import Tokens, Visitor
@@ -26,7 +26,7 @@ from loopcap.server.refusals import BusyError, missing
 from loopcap.server.roster import Roster, not_served
 from loopcap.store import threads
 from loopcap.store.database import Database
-from loopcap.store.inbox import Decisions
+from loopcap.store.decisions import Decisions
 from loopcap.store.records import RunRecord, new_id
 
 _log = logging.getLogger("loopcap.server")

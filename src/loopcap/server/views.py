@@ -10,8 +10,8 @@ from loopcap.agents.qa.loop import QaLoop
 from loopcap.agents.support import tickets
 from loopcap.agents.support.agent import SupportProgram
 from loopcap.agents.support.tools import ACTIONS
+from loopcap.graphs.program import Program
 from loopcap.outcome import Outcome, Status
-from loopcap.program import Program
 from loopcap.runtime import runner
 from loopcap.server import queries
 from loopcap.server.access import Visitor
@@ -119,7 +119,7 @@ def agent_summary(program: Program) -> AgentSummary:
     loop = program.loop
     return AgentSummary(
         name=program.name,
-        model=loop.caller.name,
+        model=loop.model.name,
         has_customers=isinstance(program, SupportProgram),
         has_tests=isinstance(loop, QaLoop),
         sample=bool(program.options.get("sample")),

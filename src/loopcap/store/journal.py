@@ -18,21 +18,27 @@ _READ_RUN = sa.select(schema.runs).where(_RUN)
 _UPDATE_CALL = schema.calls.update().where(
     schema.calls.c.run_id == sa.bindparam("run"), schema.calls.c.id == sa.bindparam("call")
 )
+_OWNER = sa.select(schema.threads.c.owner).where(schema.threads.c.id == sa.bindparam("thread"))
+_CHANGING = ("state", "edited", "remark", "code", "repeats", "decisions", "files")
 _ADD_CALL = schema.calls.insert()
 _ADD_MESSAGE = schema.messages.insert()
 _ADD_EVENT = schema.events.insert()
 
 
 class Journal:
-    def __init__(self, lease: Lease, record: RunRecord, past: history.History) -> None:
+    def __init__(
+        self, lease: Lease, record: RunRecord, past: history.History, owner: str | None
+    ) -> None:
+        self.owner = owner
         self.lease = lease
         self.record = record
         self.past = past
         self._stored_calls = set(past.calls)
         self._length = past.length
+        self._cycles = record.progress.usage.cycles
 
     @classmethod
-    def open(cls, lease: Lease, seen: RunRecord) -> "Journal | None":
+    def open(cls, lease: Lease, seen: RunRecord, history_chars: int = 0) -> "Journal | None":
         """Mark a run as running and load it, unless a decision or a cancel has just changed it."""
         with lease.write() as connection:
             record = RunRecord.of(connection.execute(_READ_RUN, {"run": seen.id}).one())
@@ -41,7 +47,8 @@ class Journal:
             record.takeovers += record.status == "running"
             started = {"status": "running", "takeovers": record.takeovers}
             connection.execute(_UPDATE_RUN, {"run": record.id, **started})
-            return cls(lease, record, history.load(connection, record))
+            past = history.load(connection, record, history_chars)
+            return cls(lease, record, past, connection.scalar(_OWNER, {"thread": record.thread_id}))
 
     def commit(
         self,
@@ -57,18 +64,20 @@ class Journal:
     ) -> None:
         run_id = self.record.id
         changes: dict[str, Any] = {"run": run_id, "progress": progress}
-        if messages or any(call.has_result for call in calls):
-            changes["takeovers"] = 0
+        cycles = progress["usage"]["cycles"]
+        if messages or cycles != self._cycles or any(call.has_result for call in calls):
+            changes["takeovers"] = 0  # It has made a step.
         rows = [
             {"run_id": run_id, "position": position, "scope": scope, **history.encode(message)}
             for position, message in enumerate(messages, self._length)
         ]
-        new = [{"run_id": run_id, **vars(c)} for c in calls if c.id not in self._stored_calls]
+        new = [call for call in calls if call.id not in self._stored_calls]
         with self.lease.write() as connection:
             if rows:
                 connection.execute(_ADD_MESSAGE, rows)
             if new:
-                connection.execute(_ADD_CALL, new)
+                added = [{"run_id": run_id, **vars(c), **_head(connection, run_id, c)} for c in new]
+                connection.execute(_ADD_CALL, added)
             update_calls(connection, run_id, [c for c in calls if c.id in self._stored_calls])
             tape.add(connection, run_id, taped)
             changes["last_event"] = add_events(connection, self.record, events)
@@ -82,13 +91,24 @@ class Journal:
             connection.execute(_UPDATE_RUN, changes)
         self.record.last_event = changes["last_event"]
         self._length += len(rows)
+        self._cycles = cycles
         self._stored_calls.update(call.id for call in calls)
 
 
 def update_calls(connection: sa.Connection, run_id: str, calls: Sequence[Call]) -> None:
     for call in calls:
-        changes = {name: getattr(call, name) for name in ("state", "result", "edited", "remark")}
+        changes = {name: getattr(call, name) for name in _CHANGING}
+        changes |= _head(connection, run_id, call)
         connection.execute(_UPDATE_CALL, {"run": run_id, "call": call.id, **changes})
+
+
+def _head(connection: sa.Connection, run_id: str, call: Call) -> dict[str, Any]:
+    """Store the rest of a long result, and return the columns for its start."""
+    if rest := call.result[schema.HEAD_CHARS :]:
+        key = {"run_id": run_id, "call_id": call.id}
+        connection.execute(schema.long_results.delete().filter_by(**key))
+        connection.execute(schema.long_results.insert(), {**key, "rest": rest})
+    return {"result": call.result[: schema.HEAD_CHARS], "omitted": len(rest)}
 
 
 def add_events(connection: sa.Connection, run: RunRecord, events: Sequence[Event]) -> int:

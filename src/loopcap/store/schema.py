@@ -23,6 +23,7 @@ threads = sa.Table(
     sa.Column("fence", sa.Integer, nullable=False),
     sa.Column("holder", sa.Text),
     sa.Column("lease_until", sa.Double),
+    sa.Column("name", sa.Text),  # of the one agent that may use it; without it, any may
 )
 
 # A run holds the first and the last message of its exchange: `input` and `answer`.
@@ -72,6 +73,22 @@ calls = sa.Table(
     sa.Column("edited", sa.JSON(none_as_null=True)),
     sa.Column("remark", sa.Text, nullable=False),
     sa.Column("result", sa.Text, nullable=False),
+    sa.Column("parent", sa.Text, nullable=False, server_default=""),
+    sa.Column("code", sa.Text, nullable=False, server_default=""),
+    sa.Column("repeats", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("omitted", sa.Integer, nullable=False, server_default="0"),
+    sa.Column("decisions", sa.JSON, nullable=False, server_default="[]"),
+    sa.Column("files", sa.JSON, nullable=False, server_default="[]"),
+)
+
+# What follows a result's first HEAD_CHARS, kept apart so that later runs need not read it.
+HEAD_CHARS = 8_000
+long_results = sa.Table(
+    "long_results",
+    metadata,
+    _belongs_to("run", primary_key=True),
+    sa.Column("call_id", sa.Text, primary_key=True),
+    sa.Column("rest", sa.Text, nullable=False),
 )
 
 events = sa.Table(

@@ -1,4 +1,4 @@
-"""Reading threads and runs, and pruning old ones."""
+"""Reading threads and runs."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,13 +6,13 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from loopcap.errors import NotFoundError
+from loopcap.errors import NotFoundError, UsageError
 from loopcap.events import Event
-from loopcap.outcome import Outcome
+from loopcap.outcome import Decision, Outcome
 from loopcap.store import history, schema
 from loopcap.store.database import Database
 from loopcap.store.records import Call, RunRecord
-from loopcap.store.schema import runs, threads, tickets
+from loopcap.store.schema import runs, threads
 from loopcap.text import brief, storable
 
 _OPEN = (
@@ -21,6 +21,8 @@ _OPEN = (
     .order_by(runs.c.number)
 )
 _RUN = sa.select(runs).where(runs.c.id == sa.bindparam("run"))
+_THREAD = sa.select(threads).where(threads.c.id == sa.bindparam("thread"))
+LOCK = _THREAD.with_for_update()
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
 _BATCH = 500
 _LARGEST_INTEGER = 2**31 - 1
@@ -30,6 +32,24 @@ def missing(thread_id: str) -> NotFoundError:
     return NotFoundError(
         f"There is no thread {brief(thread_id, 200)!r}. `loopcap threads` lists them; check --db."
     )
+
+
+def find(connection: sa.Connection, thread_id: str) -> Any:
+    """Return the thread's row, or None."""
+    return connection.execute(_THREAD, {"thread": storable(thread_id)}).first()
+
+
+def lock(connection: sa.Connection, thread_id: str) -> None:
+    if connection.execute(LOCK, {"thread": storable(thread_id)}).first() is None:
+        raise missing(thread_id)
+
+
+def check_agent(thread: Any, name: str | None) -> None:
+    if thread.name not in (None, name):
+        raise UsageError(
+            f"Thread {thread.id} belongs to the agent {thread.name}. "
+            "Use that agent, or another thread id."
+        )
 
 
 def open_runs(
@@ -80,6 +100,11 @@ def outcome_of(record: RunRecord, calls: Sequence[Call]) -> Outcome:
         answer=record.answer or f"This run is {record.status}.",
         evidence=[call.evidence() for call in calls if call.ran],
         pending=[call.pending() for call in calls if call.waits and not record.is_active],
+        decisions=[
+            Decision(id=call.id, tool=call.tool, **made)
+            for call in calls
+            for made in call.decisions
+        ],
         plan=record.progress.plan,
         usage=record.progress.usage,
         **record.ending,
@@ -94,13 +119,19 @@ def events_after(connection: sa.Connection, run_id: str, after: int = 0) -> list
     return [(row.id, _EVENT.validate_python(row.body)) for row in rows]
 
 
-def recent(db: Database, limit: int, *, owner: str | None = None) -> list[dict[str, Any]]:
-    """The threads that changed last, each with the status and the message of its last run."""
+def recent(
+    db: Database, limit: int, *, owner: str | None = None, names: Sequence[str] | None = None
+) -> list[dict[str, Any]]:
+    """The threads that changed last, each with the status and the message of its last run.
+
+    With `names`, only those of these agents, and those that are open to any.
+    """
     last = (runs.c.thread_id == threads.c.id) & (runs.c.number == threads.c.run_count)
     query = (
         sa.select(
             threads.c.id.label("thread_id"),
             threads.c.agent,
+            threads.c.owner,
             threads.c.run_count.label("runs"),
             threads.c.updated_at,
             runs.c.status,
@@ -112,26 +143,10 @@ def recent(db: Database, limit: int, *, owner: str | None = None) -> list[dict[s
     )
     if owner is not None:
         query = query.where(threads.c.owner == owner)
+    if names is not None:
+        query = query.where(threads.c.name.is_(None) | threads.c.name.in_(names))
     with db.read() as connection:
         return [dict(row) for row in connection.execute(query).mappings()]
-
-
-def prune(db: Database, older_than_seconds: float) -> int:
-    """Delete quiet threads, whole. One with an open run or an open ticket stays."""
-    has_work = sa.exists().where(runs.c.thread_id == threads.c.id, runs.c.is_open == sa.true())
-    has_ticket = sa.exists().where(tickets.c.thread_id == threads.c.id, tickets.c.status == "open")
-    is_old = threads.c.updated_at < db.now - older_than_seconds
-    doomed = sa.select(threads.c.id).where(is_old, ~has_work, ~has_ticket).limit(_BATCH)
-    deleted = 0
-    while True:
-        # Short transactions, so that live runs can renew their leases in between.
-        with db.write() as connection:
-            ids = connection.scalars(doomed.with_for_update(skip_locked=True)).all()
-            # Look again under the lock: on Postgres a message may have come meanwhile.
-            still_quiet = threads.delete().where(threads.c.id.in_(ids), ~has_work, ~has_ticket)
-            deleted += connection.execute(still_quiet).rowcount
-        if len(ids) < _BATCH:
-            return deleted
 
 
 def _runs_of(thread_id: str) -> sa.Select[Any]:

@@ -18,6 +18,8 @@ def id_for(run_id: str) -> str:
 
 def file(db: Database, connection: sa.Connection, run: RunRecord, ticket: Ticket) -> None:
     """Store a ticket in the transaction that ends its run, unless the run has joined one."""
+    if connection.scalar(sa.select(tickets.c.id).where(tickets.c.run_id == run.id)):
+        return  # It has ended before, and went on to carry out a decision.
     if connection.scalar(sa.select(tickets.c.id).where(tickets.c.id == ticket.id)):
         _announce(connection, "ticket.message", ticket, thread_id=run.thread_id, text=run.input)
     else:

@@ -9,13 +9,22 @@ from typing import Any
 
 from loopcap.store.records import Call
 from loopcap.testing.player import NO_RESULT
-from loopcap.testing.recording import Decision, Ended, Offer, RecordedRun, Recording, Typed
+from loopcap.testing.recording import (
+    Decision,
+    Ended,
+    Instructions,
+    Offer,
+    RecordedRun,
+    Recording,
+    Typed,
+)
 from loopcap.text import brief, call_text
 
 _SHOWN = 300
 _FATES = {
     "asked": "is not started",
     "approval": "waits for approval",
+    "question": "waits for an answer",
     "approved": "is approved",
     "running": "is running",
     "unknown": "has an unknown outcome",
@@ -109,7 +118,7 @@ def _steps(run: RecordedRun, prompts: bool) -> Iterator[_Step]:
             yield _Step("decision", f"a person decides: {', '.join(entry.verdicts.values())}")
         elif isinstance(entry, Typed):
             yield _Step("message", f"{brief(entry.text, 80)!r} is taken as a yes or a no")
-        else:
+        elif not isinstance(entry, Instructions):
             yield _Step("model", "the model is asked", offered if prompts else {})
     if is_open:
         yield _Step("ending", "it is not over", is_cut=True)

@@ -6,22 +6,30 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import update_wrapper
 from typing import Any, NoReturn
 
 from langchain_core.messages import AIMessage, BaseMessage
+from pydantic import BaseModel, RootModel
 
 from loopcap.agents.support.loop import SupportLoop
-from loopcap.blocking import uninterrupted
-from loopcap.errors import ToolError
-from loopcap.models.guard import Caller, Prompt
+from loopcap.blocking import call_user, uninterrupted
+from loopcap.errors import Ask, ToolError
+from loopcap.graphs.intake import WITHHELD
+from loopcap.graphs.loop import Loop
+from loopcap.graphs.offers import digest_format
+from loopcap.graphs.program import Program
+from loopcap.hooks import Handler, ModelRequest, RunContext, ToolCall, methods
+from loopcap.models.guard import ModelGuard
+from loopcap.models.profile import Profile
 from loopcap.outcome import Ending
-from loopcap.program import Program
-from loopcap.runtime.run import Run, StopRunError
+from loopcap.runtime.run import Run, StopRun
 from loopcap.store import inbox
 from loopcap.store.database import Database
 from loopcap.store.records import Call
-from loopcap.testing.recording import Ended, RecordedRun, Reply, Stop
+from loopcap.testing.recording import Ended, Instructions, Offer, RecordedRun, Reply, Stop
 from loopcap.testing.scripted import ScriptedModel
+from loopcap.tools.subagent import SubAgent
 from loopcap.tools.tool import Function, Tool, tool_context
 
 _ID = re.compile(r"\b(?:c[a-z0-9]{8}|run_[a-z0-9]{12}|T-[A-Z0-9]{12})\b")
@@ -43,6 +51,8 @@ class Player:
     ids: dict[str, str]  # from recorded to replayed, for the whole thread
     position: int = 0
     ran_out: bool = False  # the agent needed something that was never recorded
+    instructed: int = 0
+    played: set[str] = field(default_factory=set)  # the calls that a stand-in has answered
     run: Run = field(init=False)
 
     @property
@@ -54,7 +64,7 @@ class Player:
         self.position = next(ends, len(self.recorded.tape))
 
     def match_calls(self) -> None:
-        self.ids.update(zip((c.id for c in self.recorded.calls), self.run.calls, strict=False))
+        self.ids.update(zip((c.id for c in self.recorded.calls), self.run.ledger, strict=False))
 
     async def reply(self) -> AIMessage:
         for entry in self._ahead():
@@ -62,7 +72,7 @@ class Player:
                 break
             self.position += 1
             if isinstance(entry, Stop):
-                raise StopRunError(entry.reason, entry.detail)
+                raise StopRun(entry.reason, entry.detail)
             if isinstance(entry, Reply):
                 self.match_calls()
                 self.run.usage.cycles += 1
@@ -70,19 +80,37 @@ class Player:
         if self._is_cut():
             await self._cancel()
         self.ran_out = True
-        raise StopRunError("model_error", "The recording has no reply for this request.")
+        raise StopRun("model_error", "The recording has no reply for this request.")
 
     async def prepared(self) -> dict[str, Any]:
         then = await self._twin()
         return then.edited if then.edited is not None else await self._failure(then)
 
-    async def result(self) -> str:
+    async def result(self) -> Any:
         then, ending = await self._twin(), self.next_ending
         if self._time_ran_out_in(then):
-            self.run.budget = replace(self.run.budget, seconds=1e-9)
-        if ending and ending.waiting.get(then.id) == "unknown":  # A person settles it later.
+            self.run.shared.progress.clock_from = -_NO_DEADLINE
+        waits_as = ending.waiting.get(then.id) if ending else None  # A person settles it later.
+        if waits_as == "question":
+            raise Ask(then.result if then.state == "question" else "(answered later)")
+        if waits_as == "unknown":
             then = replace(then, state="unknown")
-        return then.result if then.state == "done" else await self._failure(then)
+        if then.state != "done":
+            await self._failure(then)
+        return {"none": None, "empty": ""}.get(then.code, then.result)
+
+    def instructions(self) -> str:
+        """Return what the instructions function gave when it was next asked."""
+        texts = [entry.text for entry in self.recorded.tape if isinstance(entry, Instructions)]
+        self.instructed += 1
+        return texts[self.instructed - 1] if self.instructed <= len(texts) else ""
+
+    async def wrap_tool_call(self, ctx: RunContext, call: ToolCall, call_next: Handler) -> Any:
+        """Go around the agent's hooks, since a recorded result has been through them once."""
+        said = await call_next(call)
+        now = self.run.ledger[call.id]
+        was_played = call.id in self.played and now.state == "done" and not now.code
+        return self.recorded.calls[now.position].result if was_played else said
 
     def _ahead(self) -> list[Any]:
         return self.recorded.tape[self.position :]
@@ -92,7 +120,7 @@ class Player:
 
     def _calling(self) -> Call:
         key = tool_context.get().idempotency_key
-        return self.run.calls[key.rpartition("-")[2]]
+        return self.run.ledger[key.rpartition("-")[2]]
 
     async def _twin(self) -> Call:
         """The recorded call in the place of the one that is being made."""
@@ -100,6 +128,7 @@ class Player:
         self.match_calls()
         for then in self.recorded.calls[now.position : now.position + 1]:
             if (then.tool, renamed(then.args, self.ids)) == (now.tool, now.args):
+                self.played.add(now.id)
                 return then
         return replace(now, state="closed", edited=None)
 
@@ -118,13 +147,13 @@ class Player:
 
     def _time_ran_out_in(self, then: Call) -> bool:
         for following in self.recorded.calls[then.position + 1 : then.position + 2]:
-            return following.state == "closed" and "time is used up" in following.result
+            return following.code == "time"
         is_last = not any(isinstance(entry, Reply) for entry in self._ahead())
         return is_last and self.recorded.ending.reason == "time"
 
     async def _cancel(self) -> NoReturn:
         """Stop where the recorded run was stopped, once the reads that had finished have too."""
-        pairs = list(zip(self.recorded.calls, self.run.calls.values(), strict=False))
+        pairs = list(zip(self.recorded.calls, self.run.ledger.values(), strict=False))
         for _ in range(_SIBLING_POLLS):
             if not any(then.state == "done" and now.state == "asked" for then, now in pairs):
                 break
@@ -138,16 +167,17 @@ class Player:
         raise AssertionError("unreachable")
 
 
-class _TapeCaller(Caller):
+class _TapeGuard(ModelGuard):
     def __init__(self, player: Player) -> None:
         super().__init__(ScriptedModel())
         self.player = player
 
     @property
-    def small(self) -> bool:
-        return self.player.recorded.agent.small
+    def profile(self) -> Profile:
+        facts = self.player.recorded.agent.profile
+        return Profile(**{name: facts[name] for name in vars(Profile()).keys() & facts})
 
-    async def _reply(self, run: Run, prompt: Prompt) -> AIMessage:
+    async def _reply(self, run: Run, request: ModelRequest) -> AIMessage:
         return await self.player.reply()
 
 
@@ -163,29 +193,74 @@ class Rehearsal(Program):
 
     async def execute(self, run: Run, messages: list[BaseMessage]) -> Ending:
         self.player.run = run
+        offers = [entry for entry in self.player.recorded.tape if isinstance(entry, Offer)]
+        digest_format.set(offers[0].format if offers else 2)
         try:
-            return await self.inner.execute(run, messages)
+            ending = await self.inner.execute(run, messages)
         finally:
             self.player.match_calls()
+        ending.output = _as_recorded(run.output, ending.output, self.player.recorded.ending.output)
+        return ending
 
 
 def rehearsal(today: Program, player: Player, scratch: Database) -> Rehearsal:
     limits: Any = player.recorded.agent.limits | {"seconds": _NO_DEADLINE, "cost_usd": None}
-    loop = replace(
-        today.loop,
-        caller=_TapeCaller(player),
-        tools={name: _stand_in(tool, player) for name, tool in today.loop.tools.items()},
-        budget=replace(today.loop.budget, **limits),
-    )
-    if isinstance(loop, SupportLoop):  # It looks for the thread's tickets in its desk's database.
-        loop.desk = copy.copy(loop.desk)
-        loop.desk.db = scratch
-    inner = replace(today, loop=loop, escalate=today.escalate and (lambda _: None))
-    return Rehearsal(loop, today.name, inner=inner, player=player)
+
+    def played(loop: Loop) -> Loop:
+        tools = {
+            name: tool if isinstance(tool, SubAgent) else _stand_in(tool, player)
+            for name, tool in loop.tools.items()
+        }
+        loop = replace(loop, model=_TapeGuard(player), tools=tools)
+        if callable(loop.instructions):
+            loop.instructions = update_wrapper(lambda _: player.instructions(), loop.instructions)
+        if isinstance(loop, SupportLoop):  # It looks for the thread's tickets in its desk's store.
+            loop.desk = copy.copy(loop.desk)
+            loop.desk.db = scratch
+        return loop
+
+    inner = today.mapped(played)
+    inner.loop.budget = replace(inner.loop.budget, **limits)
+    inner.loop.hooks = [player, *inner.loop.hooks]
+    # The recorded messages have been through `on_message`, so only its other effects count.
+    outer = replace(inner.loop, hooks=list(map(_Heard, methods(inner.loop.hooks, "on_message"))))
+    escalate = today.escalate and (lambda _: None)
+    return Rehearsal(outer, today.name, escalate, inner=inner, player=player)
+
+
+@dataclass
+class _Heard:
+    hook: Function
+
+    async def on_message(self, ctx: RunContext, text: str) -> None:
+        if text == WITHHELD:
+            raise RuntimeError("the hook failed on the day")
+        await call_user(self.hook, ctx, text)
+
+
+def _as_recorded(value: Any, now: Any, then: Any) -> Any:
+    """Return the typed output `now`, with what differs in every run as it was `then`: a made-up
+    default such as an id or the time, and the order of a set."""
+    if isinstance(value, RootModel):
+        return _as_recorded(value.root, now, then)
+    if isinstance(value, set | frozenset) and isinstance(then, list):
+        return then if sorted(now, key=repr) == sorted(then, key=repr) else now
+    if isinstance(value, list | tuple) and isinstance(then, list) and len(then) == len(value):
+        return [_as_recorded(*items) for items in zip(value, now, then, strict=False)]
+    if not (isinstance(now, dict) and isinstance(then, dict)):
+        return now
+    parts = value if isinstance(value, dict) else {}
+    if isinstance(value, BaseModel):
+        for name, info in type(value).model_fields.items():
+            key = info.serialization_alias or name
+            parts[key] = getattr(value, name)
+            if info.default_factory and name not in value.model_fields_set and key in then:
+                now = {**now, key: then[key]}
+    return {key: _as_recorded(parts.get(key), item, then.get(key)) for key, item in now.items()}
 
 
 def _stand_in(tool: Tool, player: Player) -> Tool:
-    """A tool with the same schema and marks, and no way to reach the real one."""
+    """Make a tool with the same schema and marks, and no way to reach the real one."""
 
     def played(answer: Function) -> Function:
         async def function(**_: Any) -> Any:
@@ -195,10 +270,10 @@ def _stand_in(tool: Tool, player: Player) -> Tool:
         function.__module__ = getattr(tool.function, "__module__", __name__)
         return function
 
-    kept = ("name", "description", "args_schema", "arguments", "read_only", "idempotent")
+    kept = ["name", "description", "args_schema", "arguments"]
+    kept += ["read_only", "idempotent", "repeatable", "when", "approval"]
     return Tool(
         **{name: getattr(tool, name) for name in kept},
-        approval=tool.approval,
         function=played(player.result),
         prepare=tool.prepare and played(player.prepared),
     )

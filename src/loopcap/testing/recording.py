@@ -15,7 +15,7 @@ from loopcap.files.decoding import read_text
 from loopcap.outcome import Ending, Status, Step
 from loopcap.store import history, tape, threads
 from loopcap.store.database import Database
-from loopcap.store.records import Call, CallState, Spec
+from loopcap.store.records import RESULTS, Call, CallState, Spec
 
 FORMAT = "loopcap-recording"
 VERSION = 1
@@ -32,6 +32,14 @@ class Offer(Entry):
     kind: Literal["offer"]
     instructions: str
     tools: dict[str, str]
+    format: int = 1  # of the digests
+
+
+class Instructions(Entry):
+    """What the agent's instructions function gave on the day."""
+
+    kind: Literal["instructions"]
+    text: str
 
 
 class Reply(Entry):
@@ -72,8 +80,11 @@ class Ended(Entry):
 
 class Decision(Entry):
     kind: Literal["decision"]
-    verdicts: dict[str, Literal["approve", "reject", "done", "retry"]]
+    verdicts: dict[str, Literal["approve", "reject", "done", "retry", "answer"]]
     edits: dict[str, dict[str, Any]] = {}
+    answers: dict[str, Any] = {}
+    reasons: dict[str, str] = {}
+    by: str | None = None
 
 
 class Typed(Entry):
@@ -84,7 +95,9 @@ class Typed(Entry):
 
 
 _CANCELLED = ("cancelled", None)
-Taped = Annotated[Offer | Reply | Stop | Ended | Decision | Typed, Field(discriminator="kind")]
+Taped = Annotated[
+    Offer | Instructions | Reply | Stop | Ended | Decision | Typed, Field(discriminator="kind")
+]
 
 
 class RecordedRun(BaseModel):
@@ -93,10 +106,22 @@ class RecordedRun(BaseModel):
     operators: list[tuple[str, str]] = []  # who wrote what on a ticket since the run before
     input: str
     context: dict[str, Any] = {}
+    owner: str | None = None
+    history: list[dict[str, Any]] = []
+    files: list[dict[str, Any]] = []
     tape: list[Taped] = []
     calls: list[Call] = []
     plan: list[Step] | None = None
     ending: Ending
+
+    @field_validator("calls")
+    @classmethod
+    def _have_codes(cls, calls: list[Call]) -> list[Call]:
+        """The first recordings held the sentences alone."""
+        for call in calls:
+            known = (code for code, said in RESULTS.items() if said == (call.state, call.result))
+            call.code = call.code or next(known, "")
+        return calls
 
     @field_validator("agent")
     @classmethod
@@ -121,27 +146,27 @@ class Recording(BaseModel):
 
 
 def export(db: Database, thread_id: str) -> Recording:
+    # Where the model was served is of no use without it, and may be private.
+    kept = {"name", "is_named", "source", "options", "model", "mcp", "limits", "profile"}
     with db.read() as connection:
-        found = [
-            (run, tape.read(connection, run.id), history.calls_of(connection, [run.id])[run.id])
+        runs = [
+            RecordedRun(
+                id=run.id,
+                agent=Spec(**run.spec.model_dump(include=kept)),
+                input=run.input,
+                context=run.context,
+                owner=threads.find(connection, thread_id).owner,
+                history=history.bodies(connection, run.id, history.GIVEN),
+                files=history.bodies(connection, run.id, history.FILES),
+                tape=tape.read(connection, run.id),  # type: ignore[arg-type]
+                calls=list(history.calls_of(connection, [run.id])[run.id].values()),
+                plan=run.progress.plan,
+                ending=Ending(status=run.status, answer=run.answer, **run.ending),
+            )
             for run in threads.all_runs(connection, thread_id)
         ]
-    # Where the model was served is of no use without it, and may be private.
-    kept = {"name", "source", "options", "model", "mcp", "limits", "small"}
-    runs = [
-        RecordedRun(
-            id=run.id,
-            agent=Spec(**run.spec.model_dump(include=kept)),
-            operators=[(said.author or "", said.text) for said in unread_replies(db, run.id)],
-            input=run.input,
-            context=run.context,
-            tape=entries,  # type: ignore[arg-type]
-            calls=list(calls.values()),
-            plan=run.progress.plan,
-            ending=Ending(status=run.status, answer=run.answer, **run.ending),
-        )
-        for run, entries, calls in found
-    ]
+    for run in runs:
+        run.operators = [(said.author or "", said.text) for said in unread_replies(db, run.id)]
     return Recording(thread_id=thread_id, runs=runs)
 
 

@@ -2,9 +2,10 @@
 
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -13,11 +14,12 @@ from loopcap.agent import Agent
 from loopcap.agents.support import tickets
 from loopcap.blocking import blocking
 from loopcap.errors import UsageError
+from loopcap.graphs.program import Program
 from loopcap.outcome import Outcome
-from loopcap.program import Program
 from loopcap.runtime import runner
 from loopcap.store import inbox, threads
 from loopcap.store.database import Database
+from loopcap.store.decisions import Decisions
 from loopcap.store.records import Spec
 from loopcap.store.tickets import id_for
 from loopcap.testing.differences import Difference, first_difference
@@ -112,7 +114,7 @@ class _Stage:
         player = Player(recorded, self.ids)
         program = rehearsal(self.build(recorded.agent), player, self.db)
         self._operate(recorded)
-        run_id = program.submit(self.db, self.thread, recorded.input, recorded.context)
+        run_id = self._send(program, recorded.input, recorded.files, recorded.history)
         if run_id in self.programs:  # Today's agent takes the message as a yes or a no.
             return False
         self.programs[run_id] = program
@@ -133,6 +135,13 @@ class _Stage:
             if not self._intervene(program, run_id):
                 return True
 
+    def _send(
+        self, program: Rehearsal, text: str, files: Sequence[Any] = (), earlier: Sequence[Any] = ()
+    ) -> str:
+        run = program.player.recorded
+        message = inbox.Message(self.thread, text, run.context, None, run.owner, files, earlier)
+        return blocking(program.accept(self.db, message))
+
     def _intervene(self, program: Rehearsal, run_id: str) -> bool:
         """Do what a person did while the run waited. Return whether it can go on."""
         player = program.player
@@ -149,18 +158,23 @@ class _Stage:
 
     def _decide(self, program: Rehearsal, entry: Decision | Typed, run_id: str) -> bool:
         if isinstance(entry, Typed):
-            context = program.player.recorded.context
-            taken_by = program.submit(self.db, self.thread, entry.text, context)
+            taken_by = self._send(program, entry.text)
             if taken_by != run_id:
                 inbox.ask_cancel(self.db, self.thread, taken_by)
             return taken_by == run_id
-        verdicts, edits = renamed([entry.verdicts, entry.edits], self.ids)
-        named = {
-            verdict: [call_id for call_id in verdicts if verdicts[call_id] == verdict]
-            for verdict in verdicts.values()
-        }
+        verdicts, edits, answers, reasons = renamed(
+            [entry.verdicts, entry.edits, entry.answers, entry.reasons], self.ids
+        )
+
+        def ids(wanted: str) -> list[str]:
+            return [call_id for call_id, verdict in verdicts.items() if verdict == wanted]
+
+        rejected = {call_id: reasons.get(call_id, "") for call_id in ids("reject")}
+        given = Decisions(
+            ids("approve"), rejected, ids("done"), ids("retry"), edits, answers, entry.by
+        )
         try:
-            program.decide(self.db, self.thread, inbox.Decisions(**named, edit=edits))
+            program.decide(self.db, self.thread, given)
         except UsageError:  # Other calls wait, or the edit no longer fits.
             return False
         return True

@@ -14,7 +14,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import Worker as Poller
 
 from loopcap.errors import LoopcapError, NotFoundError, StoreError
-from loopcap.program import Program
+from loopcap.graphs.program import Program
 from loopcap.runtime import runner
 from loopcap.runtime.quarantine import Quarantine, QuarantinedError
 from loopcap.runtime.run import DrainedError

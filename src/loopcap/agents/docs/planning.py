@@ -15,18 +15,20 @@ from loopcap.agents.docs import answers, braces, reading
 from loopcap.agents.docs.excerpts import is_about
 from loopcap.agents.docs.figures import SCALES
 from loopcap.agents.docs.formulas import Formula
+from loopcap.agents.docs.loop import DocsState
 from loopcap.agents.docs.picking import finder
 from loopcap.agents.docs.retriever import Retriever
 from loopcap.agents.docs.routing import combines_numbers, formula_for, is_one_question
 from loopcap.agents.docs.tools import lookup_tool, show
 from loopcap.errors import UsageError
-from loopcap.graphs.loop import Loop, Messages
-from loopcap.graphs.planner.planning import Planning, result_of
+from loopcap.graphs.loop import Loop
+from loopcap.graphs.planner.planning import Planning, PlanProgress, result_of
 from loopcap.graphs.planner.steps import needs, tool_step
+from loopcap.graphs.program import Program
+from loopcap.graphs.transcript import Messages
 from loopcap.notes import request_index
 from loopcap.outcome import Ending, Step
 from loopcap.planner import PlanProgram
-from loopcap.program import Program
 from loopcap.runtime.run import Run
 from loopcap.store.records import Call
 from loopcap.tools.tool import hints_of
@@ -56,45 +58,54 @@ class DocsPlanning(Planning):
     retriever: Retriever | None = field(default=None, kw_only=True)
 
     async def first_plan(self, run: Run, messages: Messages) -> list[Step]:
-        task, memo = messages[request_index(messages)].text.strip(), run.progress.memo
+        task, memo = messages[request_index(messages)].text.strip(), run.state(DocsState)
         if braces.has_braces(task):
             # One step past the budget ends the run as surely as thousands would.
             return _brace_steps(braces.parse(task))[: run.budget.tool_calls + 1]
-        if self.caller.small and self.retriever is not None:
-            memo["formula"] = await asyncio.to_thread(formula_for, task, finder(self.retriever))
-            if memo["formula"]:
-                return _formula_steps(memo["formula"])
-            if memo.setdefault("quotes", is_one_question(task)):
+        if self.model.profile.needs_grounding and self.retriever is not None:
+            memo.formula = await asyncio.to_thread(formula_for, task, finder(self.retriever))
+            if memo.formula:
+                return _formula_steps(memo.formula)
+            memo.quotes = is_one_question(task)
+            if memo.quotes:
                 return [tool_step(1, "lookup", {"query": task})]
         steps = await super().first_plan(run, messages)
-        if self.caller.small and combines_numbers(task) and self._only_finds_numbers(steps):
+        if (
+            self.model.profile.needs_grounding
+            and combines_numbers(task)
+            and self._only_finds_numbers(steps)
+        ):
             steps.append(await self._last_sum(run, task, steps))
         return self._for_numbers(steps)
 
     async def new_plan(self, run: Run, messages: Messages, past: Sequence[Step]) -> list[Step]:
         if braces.has_braces(messages[request_index(messages)].text):
             return []
-        run.progress.memo.update(formula=None, quotes=False)
+        run.state(DocsState).formula, run.state(DocsState).quotes = None, False
         return self._for_numbers(await super().new_plan(run, messages, past))
 
     def worked_plans(self) -> dict[str, list[Any]]:
         return _WORKED if self.retriever is not None else super().worked_plans()
 
     async def report(self, run: Run, messages: Messages, plan: Sequence[Step]) -> Ending:
-        task, memo = messages[request_index(messages)].text.strip(), run.progress.memo
+        task, memo = messages[request_index(messages)].text.strip(), run.state(DocsState)
         calls = [call for call in run.calls.values() if call.state == "done"]
         found = answers.found_by(calls)
-        formula = Formula(*memo["formula"]) if memo.get("formula") else None
-        by_number = memo.get("calls", {})
+        formula = Formula(*memo.formula) if memo.formula else None
+        by_number = run.state(PlanProgress).calls
         if braces.has_braces(task):
             made = [run.calls[by_number[str(step.number)]] for step in plan]
             return answers.ending(*_filled(braces.parse(task), made), found)
-        if memo.get("quotes"):
+        if memo.quotes:
             if not is_about(task, found):
                 return answers.quoted(answers.NO_ANSWER, task, [])
             pieces = await asyncio.to_thread(reading.excerpt, task, found)
-            return answers.quoted(await reading.quote(self.caller, run, task, pieces), task, found)
-        if self.caller.small and self.retriever is not None and plan[-1].tool == "calc":
+            return answers.quoted(await reading.quote(self, run, task, pieces), task, found)
+        if (
+            self.model.profile.needs_grounding
+            and self.retriever is not None
+            and plan[-1].tool == "calc"
+        ):
             unit = "" if formula is None or formula.unit in SCALES else formula.unit
             return answers.ending(
                 answers.worked(calls[-1], unit), answers.value_of(calls[-1]), found
@@ -102,7 +113,7 @@ class DocsPlanning(Planning):
         if formula:
             value = formula.answer([answers.value_of(c) or "" for c in calls if c.tool == "lookup"])
             return answers.ending(value, value, found)
-        if self.caller.small:
+        if self.model.profile.needs_grounding:
             plan = [
                 s.model_copy(update={"result": show(s.tool or "", result_of(run, s))[:600]})
                 for s in plan
@@ -130,7 +141,7 @@ class DocsPlanning(Planning):
             letter: step.args.get("query", step.text)
             for letter, step in zip(ascii_uppercase, steps, strict=False)
         }
-        formula = (await self.caller.ask(run, reading.combining(task, named))).text.strip()
+        formula = (await self.ask_model(run, reading.combining(task, named))).text.strip()
         expression = re.sub(
             "[A-Z]", lambda found: _reference(ascii_uppercase.index(found[0])), formula
         )
@@ -215,4 +226,4 @@ class DocsProgram(_ChecksBraces):
     @cached_property
     def _planned(self) -> PlanProgram:
         parts = {part.name: getattr(self.loop, part.name) for part in fields(Loop)}
-        return PlanProgram(DocsPlanning(**parts), self.name, self.escalate)
+        return PlanProgram(DocsPlanning(**parts), self.name)

@@ -11,7 +11,8 @@ from loopcap.agents.docs.figures import YEAR, cell_figure, figures
 from loopcap.agents.docs.passages import Passage
 from loopcap.agents.docs.routing import can_quote
 from loopcap.agents.docs.words import terms
-from loopcap.models.guard import Caller, Prompt
+from loopcap.graphs.loop import Loop
+from loopcap.hooks import ModelRequest
 from loopcap.runtime.run import Run
 from loopcap.text import grammar_literal
 
@@ -72,11 +73,11 @@ def excerpt(question: str, passages: Sequence[Passage]) -> list[Passage]:
     return sorted(chosen, key=lambda piece: whole.find(piece.text))
 
 
-async def quote(caller: Caller, run: Run, question: str, pieces: Sequence[Passage]) -> str:
+async def quote(loop: Loop, run: Run, question: str, pieces: Sequence[Passage]) -> str:
     """Have the model copy the answer from the pieces. It can write nothing else."""
     if not (pieces := [piece for piece in pieces if can_quote(question, piece)]):
         return NO_ANSWER
-    reply = await caller.ask(
+    reply = await loop.ask_model(
         run, _prompt(_QUOTE, _QUOTES, question, _shown(pieces), spans(question, pieces))
     )
     words = reply.text.strip()
@@ -134,7 +135,7 @@ def _answer_test(question: str, pieces: Sequence[Passage]) -> Callable[[str, set
     return wanted if any(wanted(word, set(terms(question))) for word in words) else is_new
 
 
-def calculating(question: str, pieces: Sequence[Passage]) -> Prompt:
+def calculating(question: str, pieces: Sequence[Passage]) -> ModelRequest:
     """Ask for arithmetic on the numbers of the pieces and of the question."""
     stated = [figure for figure in figures(question) if figure.kind != "year"]
     for piece in pieces:
@@ -144,7 +145,7 @@ def calculating(question: str, pieces: Sequence[Passage]) -> Prompt:
     return _prompt(_CALCULATE, _CALCULATIONS, question, _shown(pieces), _arithmetic([*numbers]))
 
 
-def combining(task: str, named: dict[str, str]) -> Prompt:
+def combining(task: str, named: dict[str, str]) -> ModelRequest:
     """Ask for arithmetic on the named results of steps that have yet to run."""
     shown = "; ".join(f"{letter} is {what}" for letter, what in named.items())
     numbers = [f"{figure.number:f}" for figure in figures(task) if figure.kind != "year"]
@@ -164,12 +165,12 @@ def _prompt(
     question: str,
     shown: str,
     grammar: str,
-) -> Prompt:
+) -> ModelRequest:
     messages: list[BaseMessage] = []
     for text, asked, answer in worked:
         messages += [HumanMessage(f"Text: {text}\nQuestion: {asked}"), AIMessage(answer)]
     messages.append(HumanMessage(f"Text: {shown}\nQuestion: {question}"))
-    return Prompt(task, messages, options={"grammar": grammar, "max_tokens": 48})
+    return ModelRequest(task, messages, options={"grammar": grammar, "max_tokens": 48})
 
 
 def _shown(pieces: Sequence[Passage]) -> str:

@@ -12,9 +12,10 @@ from loopcap.agents.qa.find import FIND
 from loopcap.agents.qa.questions import ERROR, HISTORY, LIST, named_tests, obvious_calls
 from loopcap.agents.qa.wording import wording_prompt
 from loopcap.events import Notice
-from loopcap.graphs.loop import Loop, Messages, calling
+from loopcap.graphs.loop import Loop
+from loopcap.graphs.transcript import Messages, calling
+from loopcap.hooks import ModelRequest
 from loopcap.models import replies
-from loopcap.models.guard import Prompt
 from loopcap.notes import request_index
 from loopcap.outcome import Ending
 from loopcap.runtime.run import Run
@@ -29,7 +30,7 @@ class QaLoop(Loop):
     facts: Callable[[], Facts] = field(kw_only=True)
 
     async def decide(self, run: Run, messages: Messages) -> AIMessage | None:
-        if not self.caller.small:
+        if not self.model.profile.needs_grounding:
             return None
         facts = await asyncio.to_thread(self.facts)
         if not run.calls:
@@ -43,8 +44,8 @@ class QaLoop(Loop):
             return AIMessage(_conclusions(run))
         return None
 
-    async def ask(self, run: Run, prompt: Prompt) -> AIMessage:
-        if not (self.caller.small and _ran(run)):
+    async def ask(self, run: Run, prompt: ModelRequest) -> AIMessage:
+        if not (self.model.profile.needs_grounding and _ran(run)):
             return await super().ask(run, prompt)
         facts = await asyncio.to_thread(self.facts)
         wording = wording_prompt(_question(prompt.messages), _looked_up(run, facts), facts)
@@ -59,10 +60,12 @@ class QaLoop(Loop):
         ending = await super().conclude(run, messages, answer)
         if answer == _conclusions(run):
             return ending
-        if self.caller.small and not run.calls:  # With nothing looked up, it can only invent.
+        if (
+            self.model.profile.needs_grounding and not run.calls
+        ):  # With nothing looked up, it can only invent.
             return Ending(status="answered", answer=_OVERVIEW.format(_overview(facts)))
         is_wrong = await asyncio.to_thread(review.contradicts, answer, question, subjects, facts)
-        if is_wrong or (self.caller.small and subjects and ending.unverified):
+        if is_wrong or (self.model.profile.needs_grounding and subjects and ending.unverified):
             run.emit(Notice(text=_REPLACED))
             said = _conclusions(run) if set(asked_about) <= set(_looked_up(run, facts)) else ""
             said = said or " ".join(map(facts.conclusion, subjects[:MAX_TESTS]))

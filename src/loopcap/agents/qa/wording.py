@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from langchain_core.messages import HumanMessage
 
 from loopcap.agents.qa.facts import Facts
-from loopcap.models.guard import Prompt
+from loopcap.hooks import ModelRequest
 from loopcap.text import brief, grammar_literal
 
 _INSTRUCTIONS = """\
@@ -38,7 +38,7 @@ _WORDS = r'words ::= ([^."\n] | "." [^ ."\n])+'
 _TOKENS_A_SENTENCE = 90
 
 
-def wording_prompt(question: str, tests: Sequence[str], facts: Facts) -> Prompt:
+def wording_prompt(question: str, tests: Sequence[str], facts: Facts) -> ModelRequest:
     lines, sentences = [], []
     for test in tests:
         error = facts.error(test)
@@ -55,4 +55,4 @@ def wording_prompt(question: str, tests: Sequence[str], facts: Facts) -> Prompt:
     grammar = "root ::= " + ' " " '.join(sentences) + f"\n{_WORDS}"
     asked = "\n".join([*lines, f"Question: {brief(question, 300)}"])
     options = {"grammar": grammar, "max_tokens": _TOKENS_A_SENTENCE * len(sentences)}
-    return Prompt(_INSTRUCTIONS, [HumanMessage(asked)], options=options)
+    return ModelRequest(_INSTRUCTIONS, [HumanMessage(asked)], options=options)

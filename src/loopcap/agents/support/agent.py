@@ -15,7 +15,7 @@ from loopcap.agent import Agent, AgentOptions, program_of, specialised
 from loopcap.agents.support import tickets, webhook
 from loopcap.agents.support.examples import EXAMPLES
 from loopcap.agents.support.graph import MAX_ITERATIONS, support_graph
-from loopcap.agents.support.loop import SupportLoop
+from loopcap.agents.support.loop import SupportLoop, SupportNotes
 from loopcap.agents.support.shop.desk import Desk
 from loopcap.agents.support.shop.orders import OrderBackend
 from loopcap.agents.support.shop.policies import Policies
@@ -26,8 +26,8 @@ from loopcap.agents.support.tools import support_tools
 from loopcap.blocking import uninterrupted
 from loopcap.budget import Budget
 from loopcap.errors import UsageError
+from loopcap.graphs.program import Program
 from loopcap.outcome import Ending
-from loopcap.program import Program
 from loopcap.runtime.run import Run
 from loopcap.store.database import Database
 
@@ -59,17 +59,17 @@ class SupportProgram(Program):
             )
         return customer_id
 
-    def check(self) -> None:
-        super().check()
+    def check(self, budget: Budget | None = None) -> None:
+        super().check(budget)
         webhook.settings()
 
     async def execute(self, run: Run, messages: list[BaseMessage]) -> Ending:
         """Put what operators have written before the answer, for hosts that only call `run`."""
         ending = await super().execute(run, messages)
-        if "news" not in run.progress.memo:
+        if (notes := run.state(SupportNotes)).news is None:
             unread = await uninterrupted(tickets.unread_replies, self.loop.desk.db, run.id)
             news = "".join(f"{reply.author} wrote: {reply.text}\n\n" for reply in unread)
-            run.progress.memo["news"], ending.answer = news, news + ending.answer
+            notes.news, ending.answer = news, news + ending.answer
         return ending
 
     async def ended(self, db: Database, run_id: str) -> None:

@@ -7,10 +7,10 @@ from langgraph.graph import END, START, StateGraph
 
 from loopcap.agents.support.loop import SupportLoop
 from loopcap.agents.support.state import SupportState
-from loopcap.graphs.loop import closing
 from loopcap.graphs.nodes import Node
+from loopcap.graphs.react import GuardedToolNode
+from loopcap.graphs.transcript import closing
 from loopcap.runtime.run import Run, running
-from loopcap.tools.guard import GuardedToolNode
 
 MAX_ITERATIONS = 3
 
@@ -32,8 +32,8 @@ def support_graph(loop: SupportLoop) -> StateGraph[SupportState]:
         return loop.bind(Run.of(state, loop.budget), state.get("customer_id"), state["messages"])
 
     async def agent(state: SupportState) -> dict[str, Any]:
-        run = run_of(state)
-        turn = await loop.turn(run, state["messages"])
+        with running(run := run_of(state)):
+            turn = await loop.turn(run, state["messages"])
         ending = None if run.progress.stop else turn.ending
         if ending:
             turn.messages += closing(run, [*state["messages"], *turn.messages], ending)
@@ -67,7 +67,7 @@ def support_graph(loop: SupportLoop) -> StateGraph[SupportState]:
     route.__name__ = route_next_step.__name__
     graph = StateGraph(SupportState)
     graph.add_node("agent", Node(agent))
-    graph.add_node("tools", Tools(loop.tools, loop.budget))
+    graph.add_node("tools", Tools(loop))
     graph.add_node("escalate", Node(escalate))
     graph.add_edge(START, "agent")
     graph.add_conditional_edges("agent", Node(route), ["tools", "escalate", END])

@@ -16,10 +16,10 @@ from loopcap.agents.support.shop import resolving
 from loopcap.agents.support.shop.orders import Order
 from loopcap.agents.support.tools import ACTIONS
 from loopcap.errors import ModelError
-from loopcap.graphs.loop import calling
-from loopcap.models.guard import Prompt
+from loopcap.graphs.transcript import calling
+from loopcap.hooks import ModelRequest
 from loopcap.notes import request_index
-from loopcap.runtime.run import StopRunError
+from loopcap.runtime.run import StopRun
 
 MARGIN = 0.12  # An intent that scores within this of the best is its rival.
 _TOOLS = {example.tool for example in EXAMPLES if example.tool}
@@ -48,13 +48,13 @@ def settle(message: str, before: Sequence[Exchange], orders: Sequence[Order]) ->
         case [intent] if intent in _TOOLS:
             return calling((intent, {}), thought=_BY_CODE)
         case [intent] if intent == ENDLESS:
-            raise StopRunError("loop", "The customer asked for work that has no end.")
+            raise StopRun("loop", "The customer asked for work that has no end.")
         case [intent]:
             return AIMessage(intent)
     return None
 
 
-def narrowed(prompt: Prompt, message: str) -> Prompt:
+def narrowed(prompt: ModelRequest, message: str) -> ModelRequest:
     """Offer the rival tools, with no parameters: the model would invent their values."""
     rivals = _rivals(message) or _TOOLS
     functions = [offer["function"] for offer in prompt.tools]

@@ -19,16 +19,23 @@ from loopcap.agents.support.tools import ACTIONS
 from loopcap.blocking import in_daemon_thread, uninterrupted
 from loopcap.errors import UsageError
 from loopcap.events import Notice
-from loopcap.graphs.loop import Loop, Messages, Turn, calling
-from loopcap.models.guard import Prompt
+from loopcap.graphs.loop import Loop, Turn
+from loopcap.graphs.transcript import Messages, calling
+from loopcap.hooks import ModelRequest
 from loopcap.notes import note, request_index
 from loopcap.outcome import Ending, Ticket
-from loopcap.runtime.run import Run, StopRunError
+from loopcap.runtime.run import Run, StopRun
 from loopcap.store import tickets as ticket_store
 from loopcap.store.records import Call
 
 MAX_STALLED = 3
 _LOOKUP_SECONDS = 10
+
+
+@dataclass
+class SupportNotes:
+    written_by_code: bool = False
+    news: str | None = None  # what operators wrote, which stands before the answer
 
 
 @dataclass(kw_only=True)
@@ -41,7 +48,9 @@ class SupportLoop(Loop):
             raise UsageError("The support graph needs a customer_id in its input.")
         *before, now = exchanges.split(messages)
         said = {"message": now.request, "last_answer": exchanges.last_answer(before)}
-        passages = 1 if self.caller.small else 3  # A small model's results go out as they are.
+        passages = (
+            1 if self.model.profile.needs_grounding else 3
+        )  # A small model's results go out as they are.
         run.context = {**run.context, "customer_id": customer_id, "passages": passages, **said}
         return run
 
@@ -67,14 +76,14 @@ class SupportLoop(Loop):
             return await self._opening(run, messages)
         for call in calls:
             if call.tool == "escalate_to_human" and call.state == "done":
-                raise StopRunError("requested")
+                raise StopRun("requested")
             if call.state == "failed" and call.result.startswith(f"Error: {NeedsPerson.MARK}"):
-                raise StopRunError("needs_person")
+                raise StopRun("needs_person")
             if call.edited and run.journal is None:  # A plain graph cannot wait for a yes.
-                raise StopRunError("needs_person")
+                raise StopRun("needs_person")
         was_decided = any(call.edited and call.state != "closed" for call in calls)
-        if (was_decided or self.caller.small) and (found := _findings(calls)):
-            run.progress.memo["written_by_code"] = True
+        if (was_decided or self.model.profile.needs_grounding) and (found := _findings(calls)):
+            run.state(SupportNotes).written_by_code = True
             return AIMessage(found)
         return None
 
@@ -82,17 +91,17 @@ class SupportLoop(Loop):
         if run.usage.cycles:
             return None
         if await uninterrupted(self._holding_ticket, run):
-            raise StopRunError("held")
+            raise StopRun("held")
         *before, now = exchanges.split(messages)
         if replies.wants_person(now.request):
             return calling(("escalate_to_human", {}))
-        if self.caller.small:
+        if self.model.profile.needs_grounding:
             orders = await self._orders(run)
             return await in_daemon_thread(guiding.settle, now.request, before, orders)
         return None
 
-    async def ask(self, run: Run, prompt: Prompt) -> AIMessage:
-        if self.caller.small:
+    async def ask(self, run: Run, prompt: ModelRequest) -> AIMessage:
+        if self.model.profile.needs_grounding:
             prompt = await in_daemon_thread(guiding.narrowed, prompt, run.context["message"])
         else:
             unread = await uninterrupted(tickets.unread_replies, self.desk.db, run.id)
@@ -108,7 +117,7 @@ class SupportLoop(Loop):
         return reply
 
     async def conclude(self, run: Run, messages: Messages, answer: str) -> Ending:
-        if not run.progress.memo.get("written_by_code"):
+        if not run.state(SupportNotes).written_by_code:
             calls = list(run.calls.values())
             results = "\n".join(call.result for call in calls if call.state == "done")
             # Orders are fetched only for an answer that would be a false claim without them.

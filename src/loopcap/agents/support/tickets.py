@@ -159,7 +159,7 @@ def exchange(connection: sa.Connection, run: RunRecord) -> list[Message]:
         turn = (calls[call_id] for call_id in row.body.get("calls", []))
         if run.spec.name == "support":
             asked = [Proposal(**c.edited) for c in turn if c.edited and c.tool in ACTIONS]
-    answer = run.answer.removeprefix(run.progress.memo.get("news", ""))
+    answer = run.answer.removeprefix(run.progress.states.get("SupportNotes", {}).get("news") or "")
     answer = question(asked) if asked and run.ending.get("reason") == "superseded" else answer
     return [*said, Message(role="agent", text=answer, at=at)] if answer else said
 

@@ -12,14 +12,14 @@ from langchain_core.messages import BaseMessage, HumanMessage
 from langgraph.graph import END, START, StateGraph
 
 from loopcap.events import PlanMade, StepFinished
-from loopcap.graphs.loop import Messages, closing
 from loopcap.graphs.nodes import Node, append_messages
 from loopcap.graphs.planner.executor import Executor
-from loopcap.graphs.planner.planning import Planning, result_of
+from loopcap.graphs.planner.planning import Planning, PlanProgress, result_of
+from loopcap.graphs.transcript import Messages, closing
 from loopcap.notes import is_request, request_index
 from loopcap.outcome import Ending, Step
 from loopcap.runtime import endings
-from loopcap.runtime.run import Run, StopRunError, current_run, running
+from loopcap.runtime.run import Run, StopRun, current_run, running
 from loopcap.store.records import Call, Progress
 
 MAX_REPLANS = 2
@@ -47,7 +47,7 @@ class PlanNodes:
 
     async def plan(self, run: Run, messages: Messages) -> None:
         if run.progress.plan is None:
-            run.progress.memo["review"] = self.planning.review
+            run.state(PlanProgress).review = self.planning.review
             await _adopt(run, [], await self.planning.first_plan(run, messages))
 
     async def execute(self, run: Run, messages: Messages) -> Ending | None:
@@ -60,20 +60,20 @@ class PlanNodes:
             else:
                 step.status = "done" if self.executor.went_well(run, step) else "failed"
             if step.status == "failed":
-                run.progress.memo["failed"] = True
+                run.state(PlanProgress).failed = True
             run.emit(StepFinished(step=step.model_copy()))
         await run.commit()
 
     async def replan(self, run: Run, messages: Messages) -> None:
-        memo = run.progress.memo
+        progress = run.state(PlanProgress)
         past = [step for step in _steps(run) if step.status != "todo"]
-        if memo.get("replans", 0) == MAX_REPLANS:
-            raise StopRunError("plan_failed")
+        if progress.replans == MAX_REPLANS:
+            raise StopRun("plan_failed")
         steps = await self.planning.new_plan(run, messages, past)
         self.executor.reuse_finished(run, steps, past)
         if all(step.status == "done" for step in steps):
-            raise StopRunError("plan_failed")
-        memo.update(replans=memo.get("replans", 0) + 1, failed=False)
+            raise StopRun("plan_failed")
+        progress.replans, progress.failed = progress.replans + 1, False
         await _adopt(run, past, steps)
 
     async def answer(self, run: Run, messages: Messages) -> Ending:
@@ -103,7 +103,7 @@ def _router(targets: list[str]) -> Node:
             return END
         if len(targets) == 1:
             return targets[0]
-        if state["progress"]["memo"].get("failed"):
+        if state["progress"]["states"].get(PlanProgress.__name__, {}).get("failed"):
             return "replan"
         return "execute" if state["current_step"] < len(state["plan"]) else "answer"
 
@@ -124,8 +124,8 @@ def _node(planning: Planning, work: Work, *, is_entry: bool) -> Node:
         try:
             with running(run):
                 ending = await work(run, messages)
-        except StopRunError as stop:
-            run.progress.stop, run.progress.detail = stop.reason, stop.detail
+        except StopRun as stop:
+            await planning.close_calls(run, list(run.calls.values()), stop)
             ending = endings.stopped(run)
         steps = _steps(run)
         return {
@@ -161,22 +161,23 @@ async def _adopt(run: Run, past: list[Step], steps: list[Step]) -> None:
     run.progress.plan = past + steps
     run.emit(PlanMade(steps=[step.model_copy() for step in steps]))
     review = []
-    if run.progress.memo["review"]:
+    if run.state(PlanProgress).review:
         numbered = [f"{step.number}. {step.text}" for step in steps]
-        review = [Call(REVIEW, {"plan": numbered}, "approval", position=len(run.calls))]
-        run.calls[review[0].id], run.progress.memo["reviewed_in"] = review[0], review[0].id
+        review = [Call(REVIEW, {"plan": numbered}, "approval")]
+        run.enter(review[0])
+        run.state(PlanProgress).reviewed_in = review[0].id
     await run.commit(calls=review)
 
 
 async def _await_review(run: Run) -> Ending | None:
     """The plan waits in the ledger like any call that needs approval."""
-    call = run.calls.get(run.progress.memo.get("reviewed_in", ""))
+    call = run.calls.get(run.state(PlanProgress).reviewed_in)
     if call and call.state == "approval":
         answer = "\n".join(["This plan needs approval before it runs:", *call.args["plan"]])
         return Ending(status="waiting", answer=answer)
     if call and call.state == "rejected":
-        raise StopRunError("rejected")
+        raise StopRun("rejected")
     if call and call.state == "approved":
-        call.settle("closed", "The plan was approved.")
+        call.settle("closed", "The plan was approved.", "reviewed")
         await run.commit(calls=[call])
     return None

@@ -2,20 +2,23 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
+from loopcap.errors import Retry
 from loopcap.events import Notice
-from loopcap.graphs.loop import Loop, Messages
+from loopcap.graphs.loop import Loop, send_back
 from loopcap.graphs.planner.steps import MAX_STEPS, check_plan, parse_plan
-from loopcap.models.guard import Prompt
+from loopcap.graphs.transcript import Messages
+from loopcap.hooks import ModelRequest
 from loopcap.models.replies import json_values, mistake_in, text_of
 from loopcap.notes import is_request, note, request_index
 from loopcap.outcome import Ending, Step
-from loopcap.runtime.run import Run, StopRunError
+from loopcap.runtime.run import Run, StopRun
+from loopcap.store.records import Call
 from loopcap.text import brief
 from loopcap.tools.tool import Tool
 
@@ -51,6 +54,17 @@ _SAYS_NO = re.compile(r"\W*(no|not ok|false|fail(ed|ure)?|incorrect|wrong)\b", r
 
 
 @dataclass
+class PlanProgress:
+    """What a plan's run remembers besides its steps."""
+
+    calls: dict[str, str] = field(default_factory=dict)  # each tool step's call, by its number
+    failed: bool = False  # a step has, so a new plan is due
+    replans: int = 0
+    review: bool = False
+    reviewed_in: str = ""  # the id of the call that holds the plan for approval
+
+
+@dataclass
 class Planning(Loop):
     """A ready agent subclasses this to plan or to answer in code."""
 
@@ -71,13 +85,18 @@ class Planning(Loop):
         )
         return await self._ask_for_plan(run, [*conversation(messages), note(told)], past)
 
-    def plan_prompt(self, messages: Messages) -> Prompt:
-        listed = "\n".join(map(_signature, self.tools.values()))
-        system = f"{self.instructions}\n\n{_PLANNER}\n\nTools:\n{listed or 'none'}"
-        if self.caller.small:  # In the system text, examples are part of the cached prefix.
+    async def plan_request(
+        self, run: Run, messages: Messages, tools: Mapping[str, Tool]
+    ) -> ModelRequest:
+        listed = "\n".join(map(_signature, tools.values()))
+        instructions = (await self.context(run, messages)).instructions
+        system = f"{instructions}\n\n{_PLANNER}\n\nTools:\n{listed or 'none'}"
+        if (
+            self.model.profile.needs_grounding
+        ):  # In the system text, examples are part of the cached prefix.
             for task, plan in self.worked_plans().items():
                 system += f"\n\nExample task: {task}\n{json.dumps({'plan': plan})}"
-        return Prompt(system, messages, options=self._held_to(_plan_schema(self.tools.values())))
+        return ModelRequest(system, messages, options=self._held_to(_plan_schema(tools.values())))
 
     def worked_plans(self) -> dict[str, list[Any]]:
         """Tasks and their plans, to show a small model. Its grammar allows only the real tools."""
@@ -86,38 +105,46 @@ class Planning(Loop):
     async def objection(self, run: Run, step: Step) -> str | None:
         """Why the result of a sentence step is not good enough, if it is not."""
         asked = HumanMessage(f"Step: {step.text}\nResult: {step.result}")
-        prompt = Prompt(_VERIFIER, [asked], options=self._held_to(_VERDICT))
-        said = text_of(await self.caller.ask(run, prompt))
+        prompt = ModelRequest(_VERIFIER, [asked], options=self._held_to(_VERDICT))
+        said = text_of(await self.ask_model(run, prompt))
         for verdict in json_values(said):
             if isinstance(verdict, dict) and isinstance(verdict.get("ok"), bool):
                 return None if verdict["ok"] else str(verdict.get("reason") or "it is not done")
         return brief(said, 200) if _SAYS_NO.match(said) else None
 
     async def report(self, run: Run, messages: Messages, plan: Sequence[Step]) -> Ending:
-        """The ending of a plan whose steps are done."""
-        if len(plan) == 1 and plan[0].tool is None:
-            return await self.conclude(run, messages, result_of(run, plan[0]))
+        """Make the ending of a plan whose steps are done."""
         told = f"{results_text(plan)}\nAnswer the task from these results, briefly. Call no tools."
-        prompt = Prompt(self.instructions, [*conversation(messages), note(told)])
+        exchange = [*conversation(messages), note(told)]
+        answer = result_of(run, plan[0]) if len(plan) == 1 and plan[0].tool is None else None
+        while True:
+            spent, answer = run.usage.cycles, answer or await self._summary(run, exchange)
+            try:
+                # The work is done, so a missing summary is no reason to call the run stopped.
+                ending = await self.conclude(run, messages, answer or results_text(plan))
+                return ending if answer else ending.model_copy(update={"unverified": []})
+            except Retry as retry:
+                send_back(run, retry.reason, spent)
+                exchange, answer = [*exchange, AIMessage(answer or "…"), note(retry.reason)], None
+
+    async def _summary(self, run: Run, exchange: Messages) -> str:
+        instructions = (await self.context(run, exchange)).instructions
         try:
-            reply = await self.caller.ask(run, prompt)
-            answer = "" if mistake_in(reply, self.tools) else text_of(reply)
-        except StopRunError as stop:
-            run.emit(
-                Notice(text=f"The model wrote no answer ({stop.reason}). {stop.detail}".strip())
-            )
-            answer = ""
-        # The work is done, so a missing summary is no reason to call the run stopped.
-        ending = await self.conclude(run, messages, answer or results_text(plan))
-        return ending if answer else ending.model_copy(update={"unverified": []})
+            reply = await self.ask_model(run, ModelRequest(instructions, exchange))
+        except StopRun as stop:
+            told = f"The model wrote no answer ({stop.reason}). {stop.detail}"
+            run.emit(Notice(text=told.strip()))
+            return ""
+        return "" if mistake_in(reply, self.tools) else text_of(reply)
 
     async def _ask_for_plan(self, run: Run, messages: Messages, past: Sequence[Step]) -> list[Step]:
         done = [step for step in past if step.status == "done"]
+        tools = await self.offered(run, messages)
         for _ in range(PLAN_ATTEMPTS):
-            said = text_of(await self.caller.ask(run, self.plan_prompt(messages)))
+            said = text_of(await self.ask_model(run, await self.plan_request(run, messages, tools)))
             try:
                 steps = parse_plan(said, first=past[-1].number + 1 if past else 1)
-                check_plan(steps, done, self.tools)
+                await run.call(check_plan, steps, done, tools)
                 return steps
             except ValueError as error:
                 run.emit(Notice(text=f"The plan was refused. {error}"))
@@ -127,7 +154,7 @@ class Planning(Loop):
         return []
 
     def _held_to(self, schema: dict[str, Any]) -> dict[str, Any]:
-        if not self.caller.small:
+        if not self.model.profile.grammars:
             return {}
         return {
             "response_format": {
@@ -154,10 +181,23 @@ def results_text(steps: Sequence[Step]) -> str:
     )
 
 
+def call_of(run: Run, step: Step) -> Call | None:
+    return run.calls.get(run.state(PlanProgress).calls.get(str(step.number), ""))
+
+
 def result_of(run: Run, step: Step) -> str:
-    """A step's whole result. The plan holds only the start of a long one from a tool."""
-    call = run.calls.get(run.progress.memo.get("calls", {}).get(str(step.number)))
-    return call.result if call else step.result or ""
+    """Return a step's whole result. The plan holds only the start of a long one from a tool."""
+    return call.result if (call := call_of(run, step)) else step.result or ""
+
+
+def value_of(run: Run, step: Step) -> str:
+    """Return a step's result for use in another. Raise ValueError if loopcap wrote it."""
+    code = call.code if (call := call_of(run, step)) else ""
+    if code not in ("", "answered", "empty"):
+        raise ValueError(
+            f"Step {step.number} gave no value to use: {brief(step.result or '', 200)}"
+        )
+    return "" if code == "empty" else result_of(run, step)
 
 
 def _signature(tool: Tool) -> str:

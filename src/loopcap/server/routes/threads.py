@@ -10,7 +10,7 @@ from loopcap.server import queries, views
 from loopcap.server.routes.needs import OPERATOR, Body, Limit, TheService, TheThread, TheVisitor
 from loopcap.server.routes.runs import Wait, view_after
 from loopcap.store import threads
-from loopcap.store.inbox import Decisions
+from loopcap.store.decisions import Decisions
 from loopcap.text import brief
 
 router = APIRouter(tags=["threads"])
