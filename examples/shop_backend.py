@@ -21,6 +21,7 @@ SALES = {
         {"ref": "S-7003", "state": "paid", "age": 0, "product": "Engraved Flask", "cents": 3200},
     ]
 }
+DISCOUNTS = {"S-7002": Decimal("24.90")}
 SCANS = {"PKG-S-7002": [(NOW - timedelta(hours=5), "Out for delivery")]}
 
 
@@ -45,6 +46,7 @@ class ShopBackend:
 
 def _order(customer_id: str, sale: dict) -> Order:
     placed = NOW - timedelta(days=sale["age"])
+    price = Decimal(sale["cents"]) / 100
     parcel = Parcel(carrier="Post", tracking_id=f"PKG-{sale['ref']}")
     return Order(
         id=sale["ref"],
@@ -52,7 +54,9 @@ def _order(customer_id: str, sale: dict) -> Order:
         status=STATUSES[sale["state"]],
         placed_at=placed,
         delivered_at=placed + timedelta(days=3) if sale["state"] == "received" else None,
-        items=[Item(name=sale["product"], price=Decimal(sale["cents"]) / 100)],
+        # `paid` is what the line really cost, and so the most that its return can refund.
+        items=[Item(name=sale["product"], price=price, paid=price - DISCOUNTS.get(sale["ref"], 0))],
+        shipping=Decimal("4.90"),
         parcels=[] if sale["state"] == "paid" else [parcel],
         currency="€",
     )

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from loopcap.agents.support.agent import support_agent
 from loopcap.agents.support.shop import free_text, importing
 from loopcap.agents.support.shop.desk import Desk
-from loopcap.agents.support.shop.exports import Reading
+from loopcap.agents.support.shop.exports.mapping import Reading
 from loopcap.agents.support.shop.resolving import Wanted
 from loopcap.agents.support.shop.rules import Rules
 from loopcap.agents.support.shop.sql import SqlBackend

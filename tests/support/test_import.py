@@ -5,7 +5,7 @@ import openpyxl
 import pytest
 
 from loopcap.agents.support.shop import importing, sql
-from loopcap.agents.support.shop.exports import Reading
+from loopcap.agents.support.shop.exports.mapping import Reading
 from loopcap.errors import UsageError
 from tests.support.shops import HEADINGS, act, load, own_desk, row
 

@@ -2,20 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from loopcap.agents.support.shop import exports, sql
-from loopcap.agents.support.shop.exports import Reading
-from loopcap.agents.support.shop.orders import Order, TrackingEvent
+from loopcap.agents.support.shop import sql
+from loopcap.agents.support.shop.exports import sources
+from loopcap.agents.support.shop.exports.columns import MAX_ID_LENGTH
+from loopcap.agents.support.shop.exports.mapping import Reading
+from loopcap.agents.support.shop.exports.sheets import JSON_SUFFIXES
+from loopcap.agents.support.shop.orders import CLOSED, SENT, UNSENT, Order, TrackingEvent
 from loopcap.agents.support.tables import shop_orders, shop_policies, shop_tracking
 from loopcap.errors import UsageError
 from loopcap.files.decoding import read_text
-from loopcap.files.records import JSON_SUFFIXES, read_records
-from loopcap.files.tables import HeadingsError
 from loopcap.store.database import Database
 from loopcap.text import storable
 
@@ -23,30 +23,41 @@ MAX_POLICY_BYTES = 4 * 1024**2
 _TABLES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", *JSON_SUFFIXES)
 _DOCUMENTS = (".docx", ".pdf")
 _POLICIES = (".md", ".markdown", ".txt", ".html", ".htm", *_DOCUMENTS)
-_FINAL = ("cancelled", "returned")
 _KINDS = "Give exports as CSV, XLSX or JSON, and policies as Markdown, text, HTML, DOCX or PDF."
 
 
 @dataclass
 class Batch:
-    """What a set of files holds. A later file's version of an order replaces an earlier one."""
+    """What a set of files holds. Of two versions of an order, the later is kept."""
 
     orders: dict[str, Order] = field(default_factory=dict)
     events: dict[str, list[TrackingEvent]] = field(default_factory=lambda: defaultdict(list))
     policies: dict[str, str] = field(default_factory=dict)
     skipped: list[str] = field(default_factory=list)
+    reports: list[sources.Report] = field(default_factory=list)
+
+    def add(self, export: sources.Export) -> None:
+        self.reports.append(export.report)
+        for order in export.orders:
+            earlier = self.orders.get(order.id)
+            self.orders[order.id] = _later(order, earlier) if earlier else order
+        for tracking_id, event in export.events:
+            self.events[tracking_id].append(event)
 
 
 def read_files(paths: Iterable[Path], reading: Reading) -> Batch:
     batch = Batch()
     for path, name in _files(paths, batch.skipped):
         suffix = path.suffix.lower()
-        if suffix in _TABLES or (suffix == ".txt" and _is_export(path)):
-            _read_export(path, reading, batch)
+        if suffix in _TABLES or (suffix == ".txt" and sources.holds_orders(path)):
+            for export in sources.read(path, reading):
+                batch.add(export)
         elif text := storable(_read_policy(path)).strip():
-            batch.policies[storable(name)[-exports.MAX_ID_LENGTH :]] = text
+            batch.policies[storable(name)[-MAX_ID_LENGTH:]] = text
         else:
             raise UsageError(f"{path} is empty. Write the policy in it, or leave it out.")
+    if reading.columns and not any(report.is_mapped for report in batch.reports):
+        raise UsageError("No file has the columns that the mapping names. Correct the mapping.")
     return batch
 
 
@@ -61,8 +72,12 @@ def store(
     }
     with db.write(bulk=True) as connection:
         old = sql.load(connection, shop_orders, shop, orders)
-        kept = [] if reopen else [key for key in old if _undoes(orders[key], old[key])]
-        orders |= {key: old[key] for key in kept}
+        kept = []
+        for key in (key for key in old if old[key] != orders[key]):
+            new, stored = batch.orders[key], Order.model_validate(old[key])
+            later = new if reopen or shop == sql.SAMPLE else _later(new, stored)
+            orders[key] = old[key] if later == stored else later.model_dump(mode="json")
+            kept += [] if later is new else [key]
         report = {"orders": sql.save(db, connection, shop_orders, shop, orders, old)}
 
         old = sql.load(connection, shop_tracking, shop, events)
@@ -75,11 +90,23 @@ def store(
     return {**report, "kept_closed": kept, "skipped": batch.skipped}
 
 
-def _undoes(new: dict[str, Any], old: dict[str, Any]) -> bool:
-    if new["status"] in _FINAL:
+def _undoes(new: Order, old: Order) -> bool:
+    """Tell whether an export takes back a refund, a return, a cancellation or a shipment."""
+    if new.refunded < old.refunded:
+        return True
+    if new.status in CLOSED:
         return False
-    before, after = (sum(item["returned"] for item in order["items"]) for order in (old, new))
-    return bool(old["status"] in _FINAL or after < before)
+    before, after = (sum(item.returned for item in order.items) for order in (old, new))
+    return old.status in CLOSED or after < before or (old.status in SENT and new.status in UNSENT)
+
+
+def _later(new: Order, old: Order) -> Order:
+    """Pick the version that has gone further. If each has in some way, neither is trusted."""
+    if not _undoes(new, old):
+        return new
+    if _undoes(old, new):
+        return old.model_copy(update={"doubt": "two exports disagree about it"})
+    return old
 
 
 def _distinct(events: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -120,26 +147,3 @@ def _read_policy(path: Path) -> str:
         for heading, passages in sections
         for block in (heading and f"# {heading}", *(passage.text for passage in passages))
     )
-
-
-def _has(path: Path, *needed: str) -> bool:
-    columns = exports.EVENT_COLUMNS | exports.ORDER_COLUMNS
-    with suppress(HeadingsError):
-        next(read_records(path, {c: columns[c] for c in needed}, needed, exports.MAX_BYTES), None)
-        return True
-    return False
-
-
-def _is_export(path: Path) -> bool:
-    """A spreadsheet saves tab-separated text as .txt, and orders must never pass for a policy."""
-    return _has(path, "order_id") or _has(path, "customer_id") or _has(path, "tracking_id")
-
-
-def _read_export(path: Path, reading: Reading, batch: Batch) -> None:
-    try:
-        batch.orders |= {order.id: order for order in exports.read_orders(path, reading)}
-    except HeadingsError:
-        if not _has(path, "tracking_id") or _has(path, "item") or _has(path, "price"):
-            raise
-        for tracking_id, event in exports.read_events(path, reading):
-            batch.events[tracking_id].append(event)

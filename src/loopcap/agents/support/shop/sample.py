@@ -5,7 +5,7 @@ from datetime import date
 from pathlib import Path
 
 from loopcap.agents.support.shop import desk, importing
-from loopcap.agents.support.shop.exports import Reading
+from loopcap.agents.support.shop.exports.mapping import Reading
 from loopcap.agents.support.shop.orders import Order
 from loopcap.agents.support.shop.sql import SAMPLE, SqlBackend
 from loopcap.store.database import Database

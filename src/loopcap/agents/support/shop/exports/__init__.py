@@ -1,0 +1,1 @@
+"""Reading the order exports of any shop: sheet, layout, typed columns, draft, order."""
