@@ -1,4 +1,4 @@
-"""Time indexing and lookups on a folder of many short, generated documents."""
+"""Time indexing and lookups on many short, generated documents, and a sum over a long table."""
 
 import argparse
 import os
@@ -8,10 +8,12 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 from loopcap.agents import Retriever
+from loopcap.agents.docs.query_tool import query_tools
 from loopcap.agents.docs.tools import lookup_tool
 
 GOODS = ["pumps", "valves", "cables", "bearings", "filters", "sensors", "hinges", "lamps"]
@@ -54,10 +56,45 @@ def time_lookups(name: str, cases: list[tuple[str, str, str]], ask: Callable[...
     )
 
 
+def indexing_seconds(folder: Path, number: int) -> float:
+    write_documents(folder, number)
+    began = time.process_time()
+    Retriever(folder)
+    return time.process_time() - began
+
+
+def time_growth(scratch: Path, number: int) -> None:
+    """Compare folders whose sizes differ tenfold, by the least CPU time of three tries."""
+    small, large = (
+        min(indexing_seconds(scratch / f"{size}-{n}", size) for n in range(3))
+        for size in (number // 10, number)
+    )
+    print(f"| indexing ten times as many | | {large / small:.1f} times as much | |")
+
+
+def time_sum(path: Path, rows: int) -> None:
+    """Sum a column of a generated table, and check it against whole cents."""
+    chance, expected = random.Random(1), 0
+    with path.open("w") as file:
+        file.write("order,goods,amount\n")
+        for order in range(rows):
+            cents = chance.randrange(10**8)
+            expected += cents
+            file.write(f"{order},{chance.choice(GOODS)},{cents // 100}.{cents % 100:02}\n")
+    with timed(f"reading a table of {rows:,} rows"):
+        (query,) = query_tools(Retriever(path))
+    with timed("summing a column of it"):
+        total = query(table=path.name, operation="sum", column="amount")["value"]
+    if Decimal(total) * 100 != expected:
+        raise SystemExit(f"The sum is {total}, but should be {expected} cents.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--documents", type=int, default=10_000)
-    number = parser.parse_args().documents
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    options = parser.parse_args()
+    number = options.documents
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["LOOPCAP_CACHE"] = scratch
         folder = Path(scratch) / "documents"
@@ -74,6 +111,8 @@ def main() -> None:
             lookup("depot")
         time_lookups("a lookup", cases, lookup)
         time_lookups("a lookup of a number", cases, lambda query: lookup(query, "number"))
+        time_growth(Path(scratch), number)
+        time_sum(Path(scratch) / "orders.csv", options.rows)
 
 
 if __name__ == "__main__":

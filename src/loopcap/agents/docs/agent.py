@@ -10,6 +10,7 @@ from loopcap import user_code
 from loopcap.agent import Agent, AgentOptions, specialised
 from loopcap.agents.docs.loop import DocsLoop
 from loopcap.agents.docs.planning import DocsPlanning, DocsPlanProgram, DocsProgram
+from loopcap.agents.docs.query_tool import query_tools
 from loopcap.agents.docs.retriever import SAMPLE, Retriever
 from loopcap.agents.docs.tools import Paths, calc_tool, full_paths, lookup_tool
 from loopcap.errors import UsageError
@@ -34,7 +35,8 @@ def docs_agent(
     """An agent over files and folders, or over a `Retriever`. Its output is {value, citations}."""
     if (retriever := _retriever(paths, sample)) is None:
         raise UsageError("The docs agent needs documents. Give paths, or sample=True.")
-    agent = Agent([lookup_tool(retriever), calc_tool], instructions=INSTRUCTIONS, **options)
+    tools = [lookup_tool(retriever), calc_tool, *query_tools(retriever)]
+    agent = Agent(tools, instructions=INSTRUCTIONS, **options)
     loop = partial(DocsLoop, retriever=retriever)
     return specialised(agent, "docs", _remembered(retriever), loop=loop, program=DocsProgram)
 

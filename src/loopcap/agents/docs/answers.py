@@ -15,6 +15,7 @@ from loopcap.text import brief
 
 NO_ANSWER = f"{NOTHING} that question."
 _ROUNDING = Context(prec=5000, rounding=ROUND_HALF_UP)
+_SOURCES = ("lookup", "query")
 _MAX_CITATIONS = 12
 
 
@@ -72,7 +73,7 @@ def value_of(call: Call) -> str | None:
 
 
 def found_by(calls: Iterable[Call]) -> list[Passage]:
-    done = (call for call in calls if call.tool == "lookup" and call.state == "done")
+    done = (call for call in calls if call.tool in _SOURCES and call.state == "done")
     return list(dict.fromkeys(passage for call in done for passage in passages_in(call.result)))
 
 
@@ -80,7 +81,7 @@ def supporting(answer: str, calls: Sequence[Call]) -> list[Passage]:
     """From each lookup, the sentence or row that a model's answer and its sums most draw on."""
     sums = " ".join(str(call.args.get("expression")) for call in calls if call.tool == "calc")
     used = _numbers(sums or answer)
-    cited: list[Passage] = []
+    cited = found_by(call for call in calls if call.tool == "query")
     for call in (call for call in calls if call.tool == "lookup"):
         pieces = best_sentences(f"{call.args.get('query')} {answer}", found_by([call]))
         unseen = set(used)
@@ -97,6 +98,10 @@ def value_in(answer: str, question: str, calls: Sequence[Call]) -> str:
     """What a model's answer comes to: its last calculation, its one new figure, or its words."""
     if results := [value for call in calls if call.tool == "calc" and (value := value_of(call))]:
         return results[-1]
+    queried = [value for call in calls if call.tool == "query" and (value := value_of(call))]
+    for value in reversed(queried):  # The answer may round it.
+        if any(_ROUNDING.quantize(Decimal(value).copy_abs(), n) == n for n in _numbers(answer)):
+            return value
     words = re.sub(r"\S+\.\w+(?::\d+|, (?:page|paragraph|line) \d+)", "", answer)
     asked = _numbers(question)
     new = {f.value for f in figures(words) if abs(f.number) not in asked}

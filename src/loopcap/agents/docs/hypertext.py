@@ -22,6 +22,7 @@ _HIDDEN_TAGS = frozenset({"script", "style", "template", "svg", "nav", "noscript
 _STRUCK_TAGS = frozenset({"del", "s", "strike"})
 _CAPTION_LEVEL = 7
 _MAX_COLSPAN = 50
+_MAX_MERGED_COLUMN = 250
 _MAX_NESTING = 20
 
 
@@ -166,7 +167,7 @@ def _table(table: Element, start: Passage, outline: Outline, depth: int) -> Iter
             inner += [(words or cells.get(0, ""), t.table) for t in texts if t.table is not None]
             across = range(column, column + min(_span(element, "colspan"), _MAX_COLSPAN))
             cells |= dict.fromkeys(across, Merged(words)) | {column: words}
-            if (down := _span(element, "rowspan")) > 1:
+            if (down := _span(element, "rowspan")) > 1 and column < _MAX_MERGED_COLUMN:
                 reaching |= dict.fromkeys(across, (index + down - 1, Merged(words)))
         number = start.number + _line(elements[0]) - 1
         grid.append((number, [cells.get(i, "") for i in range(max(cells) + 1)]))

@@ -4,7 +4,7 @@ import re
 
 from loopcap.agents.docs.figures import MONTH
 from loopcap.agents.docs.formulas import Find, Formula, added
-from loopcap.agents.docs.picking import Fact
+from loopcap.agents.docs.picking import Fact, tied_rows
 from loopcap.agents.docs.wording import MAX_OPERANDS, OPERATIONS, periods_in, subject_of
 from loopcap.agents.docs.words import terms
 
@@ -12,6 +12,9 @@ _TOTAL = re.compile(r"(?i)\b(?:total|overall)\b")
 _RANKS = re.compile(
     r"(?i)\b(?:which|what) (?P<kind>\w+) .*?\b(?:the )?"
     r"(?P<how>(?:high|larg|great|bigg|low|small|few)est|most|least)\b"
+)
+_SUMS_UP = re.compile(
+    r"(?i)\b(?:total|overall|how many|(?:high|larg|great|bigg|low|small|few)est|most|least)\b"
 )
 _ALL = re.compile(r"(?i)\b(?:(?:all|every|each|per)(?: the)?(?: \w+)?? \w+s|per \w+|every \w+)\b")
 _PART_OF_A_YEAR = re.compile(rf"\b[QH][1-4]\b|{MONTH}")
@@ -46,6 +49,32 @@ def margin_formula(question: str, find: Find) -> Formula | None:
     return Formula(queries, f"({added(queries)}) / {len(line)}" if is_average else added(queries))
 
 
+def unreadable_column(question: str, find: Find) -> Formula | None:
+    """A lookup that will refuse, if the question sums up a column that a model sees part of."""
+    if not (OPERATIONS.search(question) or _SUMS_UP.search(question)):
+        return None
+    ranks = _RANKS.search(question)
+    bare = _SUMS_UP.sub(" ", OPERATIONS.sub(" ", question[ranks.end("kind") if ranks else 0 :]))
+    query = " ".join([subject_of(_ALL.sub(" ", bare)), *periods_in(question)]).strip()
+    named, facts = find(query), find(query, any_row=True)
+    column = [f for f in facts if f.cell and _column_of(f) == _column_of(facts[0])]
+    refuses = tied_rows(named) if named else len(column) > 1
+    return Formula([query], "each") if refuses else None
+
+
+def is_askew(facts: list[Fact]) -> bool:
+    """Whether two cells of one table share no row and no column, so that one is a wrong pick."""
+    if len(facts) != 2 or not all(fact.cell for fact in facts):
+        return False
+    one, other = facts
+    is_apart = one.passage != other.passage and _column_of(one) != _column_of(other)
+    return is_apart and _table_of(one) == _table_of(other) and one.year == other.year
+
+
+def _column_of(fact: Fact) -> tuple[object, ...]:
+    return *_table_of(fact), fact.cell and fact.cell.column
+
+
 def _line(facts: list[Fact], asked: set[str]) -> dict[str, Fact]:
     """The cells meant, by their labels. There are none if the table has its own total."""
     best = facts[0]
@@ -60,6 +89,8 @@ def _line(facts: list[Fact], asked: set[str]) -> dict[str, Fact]:
         is_only = len(table) == len(facts)
         is_only &= all(f.score < best.score for f, own in table if own != column)
         rows = {f.passage.row: f for f in sorted(cells, key=lambda f: f.passage.line or 0)}
+        # A word that only some rows hold is a filter, which a sum of them all would drop.
+        is_only &= len({frozenset(asked & set(terms(f.passage.text))) for f in cells}) == 1
         return rows if is_only and len(rows) == len(cells) else {}
     parts = {column: f for f, column in table if f.passage == best.passage}
     is_split = len(named) == 1 and all(map(_PART_OF_A_YEAR.search, parts))

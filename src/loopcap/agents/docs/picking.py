@@ -59,6 +59,21 @@ def find_facts(retriever: Retriever, query: str, *, any_row: bool = False) -> li
     return [fact._replace(figure=_in_scale(fact.figure, asking.scale)) for fact in facts]
 
 
+def tied_rows(facts: Sequence[Fact]) -> list[Fact]:
+    """The other rows of the best fact's table that fit as well, and hold another figure."""
+
+    def standing(fact: Fact) -> tuple[object, ...]:
+        table = (fact.passage.name, fact.passage.heading, fact.passage.group)
+        return *table, fact.cell and fact.cell.column, round(fact.score, 3), fact.year
+
+    return [
+        fact
+        for fact in facts[1:]
+        if fact.cell and standing(fact) == standing(facts[0])
+        if fact.figure.number != facts[0].figure.number
+    ]
+
+
 def finder(retriever: Retriever) -> Callable[..., list[Fact]]:
     """`find_facts` for one question, whose readings ask for the same things again."""
     return functools.cache(functools.partial(find_facts, retriever))

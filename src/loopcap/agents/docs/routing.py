@@ -7,7 +7,7 @@ from loopcap.agents.docs.asking import read_query
 from loopcap.agents.docs.excerpts import is_about
 from loopcap.agents.docs.figures import figures
 from loopcap.agents.docs.formulas import Find, Formula, matches, rate_formula, read_formula
-from loopcap.agents.docs.margins import margin_formula
+from loopcap.agents.docs.margins import is_askew, margin_formula, unreadable_column
 from loopcap.agents.docs.passages import Passage
 from loopcap.agents.docs.wording import DIFFERENCES, LAST_YEARS, OPERATIONS, QUOTIENTS
 from loopcap.agents.docs.words import terms
@@ -48,8 +48,10 @@ def formula_for(question: str, find: Find) -> Formula | None:
         return formula
     formula = margin_formula(question, find) or read_formula(question, find)
     if not (formula := formula or _one_cell(question, find)):
-        return None
+        return unreadable_column(question, find)
     facts = [find(query)[0] for query in formula.queries]
+    if is_askew(facts):
+        return None
     if _brings_numbers(question, [fact.passage for fact in facts]):
         return None  # The formula has no place for them, so it would answer another question.
     scales = {fact.figure.scale for fact in facts}

@@ -10,7 +10,7 @@ from pydantic_core import from_json
 from loopcap.agents.docs import arithmetic
 from loopcap.agents.docs.excerpts import best_sentences
 from loopcap.agents.docs.passages import Passage
-from loopcap.agents.docs.picking import find_facts
+from loopcap.agents.docs.picking import find_facts, tied_rows
 from loopcap.agents.docs.retriever import Retriever
 from loopcap.errors import ToolError, UsageError
 from loopcap.text import brief
@@ -38,7 +38,13 @@ def lookup_tool(retriever: Retriever) -> Tool:
         """Search the user's documents for one fact, by keywords such as "revenue 2024".
         With want="number", `value` is just the figure asked for."""
         if want == "number":
-            if not (facts := find_facts(retriever, query)):
+            facts = find_facts(retriever, query)
+            if rivals := tied_rows(facts or find_facts(retriever, query, any_row=True)):
+                raise ToolError(
+                    f"I can't tell from one row: several rows of {rivals[0].passage.name} fit "
+                    f"{brief(query, 200)!r}. Name one row, or use a model that can query tables."
+                )
+            if not facts:
                 raise ToolError(f"{NOTHING} {brief(query, 200)!r} with a number.")
             return {"value": facts[0].figure.value, "passages": [cited(facts[0].passage)]}
         found = retriever.search(query, _PASSAGES, semantic=want == "passages")
@@ -91,7 +97,7 @@ def passages_in(result: str) -> list[Passage]:
 
 def show(tool_name: str, result: str) -> str:
     """A result as the trace shows it."""
-    if tool_name not in ("lookup", "calc") or not (data := parsed(result)):
+    if tool_name not in ("lookup", "calc", "query") or not (data := parsed(result)):
         return result
     found = [f"[{passage.source}] {passage.text}" for passage in passages_in(result)]
     value = str(data.get("value", ""))
