@@ -81,6 +81,11 @@ def test_a_return_refunds_what_was_paid(database, tmp_path, rows, items, expecte
     assert offer(database, items) == expected
 
 
+def test_an_item_without_a_name_is_not_dropped(database, tmp_path):
+    with pytest.raises(UsageError, match="line 3 has no item"):
+        imported(database, tmp_path / "orders.csv", shopify(COAT, ("", 1, 5)))
+
+
 def test_shipping_follows_the_setting(database, tmp_path):
     imported(database, tmp_path / "orders.csv", shopify(COAT, CUPS, **HALF_OFF, **UNSENT))
     assert offer(database, kind="cancellation") == "60.00"
@@ -121,7 +126,7 @@ def test_the_tools_refund_a_share_and_nothing_twice(db, database, tmp_path):
 def test_shopifys_api(database, tmp_path):
     coat = {"id": 1, "name": "Coat", "quantity": 1, "price": "80.00"}
     coat |= {"discount_allocations": [{"amount": "20.00"}], "tax_lines": [{"price": "6.00"}]}
-    cups = {"id": 2, "title": "Cup", "quantity": 2, "price": "15.00", "tax_lines": []}
+    cups = {"id": 2, "title": "Cup", "quantity": "2", "price": "15.00", "tax_lines": []}
     parcel = {"status": "success", "shipment_status": "delivered", "tracking_numbers": ["A1", "B2"]}
     refund = {"refund_line_items": [{"line_item_id": 2, "quantity": 1}]}
     refund["transactions"] = [{"kind": "refund", "status": "success", "amount": "15.00"}]
@@ -142,7 +147,7 @@ def test_shopifys_api(database, tmp_path):
 
 def test_woocommerces_api_and_webtoffees_csv(database, tmp_path):
     lines = [{"name": "Coat", "quantity": 1, "total": "60.00", "total_tax": "6.00"}]
-    lines += [{"name": "Cup", "quantity": 2, "total": "30.00", "total_tax": "0.00"}]
+    lines += [{"name": "C&#117;p", "quantity": 2, "total": "30.00", "total_tax": "0.00"}]
     order = {"number": "1", "status": "completed", "date_created": ago(5), "total": "103.50"}
     order |= {"billing": {"email": ANN}, "shipping_total": "5.00", "total_tax": "6.50"}
     order |= {"line_items": lines, "fee_lines": [{"total": "2.00"}]}

@@ -116,7 +116,9 @@ class OrderReader:
             payment=texts.get("payment_status") or "paid",
             has_rounded_prices="net_quantity" in texts or "gross_subtotal" in texts,
         )
-        rows = [row for row in rows if names[row] or not self.is_platform]
+        if self.is_platform:  # A row may be there only for a parcel, or for an empty order.
+            prices = columns.texts("price"), columns.texts("line_total")
+            rows = [row for row in rows if any(cells[row] for cells in (names, *prices))]
         draft.lines = [self._line(row, draft) for row in rows]
         self._check_unsure(draft, rows)
         return draft

@@ -119,7 +119,7 @@ def rows(order: Record) -> Iterator[Record]:
     refunds = order.get("refunds") or []
     returned: Counter[Any] = Counter()
     for entry in _all(refunds, "refund_line_items"):
-        returned[entry["line_item_id"]] += entry["quantity"]
+        returned[entry["line_item_id"]] += int(entry["quantity"])
     paid_back = [t for t in _all(refunds, "transactions") if t["kind"] == "refund"]
     on_shipping = [a for a in _all(refunds, "order_adjustments") if a["kind"] == "shipping_refund"]
     sent = [f for f in order.get("fulfillments") or [] if f.get("status") == "success"]
@@ -150,9 +150,10 @@ def rows(order: Record) -> Iterator[Record]:
         },
     }
     for line in order["line_items"]:
-        removed = line["quantity"] - line.get("current_quantity", line["quantity"])
+        left = line.get("current_quantity")
+        removed = 0 if left is None else int(line["quantity"]) - int(left)
         item = line | {
-            "name": line.get("name") or line["title"],
+            "name": line.get("name") or line.get("title"),
             "price": _money(line, "price"),
             "discount_allocations": _sum(line.get("discount_allocations")),
             "tax_lines": _sum(line["tax_lines"], "price") if "tax_lines" in line else None,

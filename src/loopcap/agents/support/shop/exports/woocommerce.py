@@ -1,5 +1,6 @@
 """WooCommerce's orders: the JSON of its REST API, and the CSV of two export plugins."""
 
+import html
 import re
 from collections.abc import Iterator
 from decimal import Decimal
@@ -18,6 +19,8 @@ def _adjust(draft: Draft) -> None:
     draft.status = draft.status.removeprefix("wc-")
     status, method = key(draft.status), key(draft.texts.get("payment_method", ""))
     is_due_at_the_door = status == "processing" and method in ("cod", "cashondelivery")
+    for line in draft.lines:  # WordPress stores names as HTML.
+        line.name = " ".join(html.unescape(line.name).split())
     if status in _DRAFTS:
         draft.lines.clear()
     elif status == "refunded":
