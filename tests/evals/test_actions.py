@@ -1,11 +1,14 @@
+import sys
+from dataclasses import replace
 from typing import Annotated
 
 import pytest
 from langchain_core.tools import tool as langchain_tool
 from langgraph.prebuilt import InjectedState
 
-from loopcap import Agent, Budget, Planner, tool
+from loopcap import Agent, Ask, Budget, Planner, ToolError, mcp_tools, tool
 from loopcap.testing import ScriptedModel, call, evaluate
+from tests.mcp_tools.conftest import SERVER
 
 REFUND = call("refund", order_id="17")
 
@@ -128,3 +131,76 @@ def test_a_plan_is_approved_and_its_actions_are_recorded(desk):
     planner = Planner(desk.tools, model=ScriptedModel(plan, "Shipped."), review=True)
     (trial,) = evaluate(planner, {"message": "Ship it"}).results[0].trials
     assert (trial.wrong_actions, desk.ran) == (['ship(speed="fast")'], [])
+
+
+def test_a_sub_agents_actions_are_recorded_and_decided_too(desk):
+    def parent():
+        billing = desk.agent(REFUND, call("ship"), "Done", name="billing")
+        model = ScriptedModel(call("billing", task="Refund 17"), "Done")
+        return Agent([billing.as_tool("Handles money.")], model=model)
+
+    case = {"message": "Go", "reads": "billing", **refund(approve=True)}
+    (trial,) = evaluate(parent, case).results[0].trials
+    assert (trial.problems, desk.ran) == (["Wrong action: ship() is not listed."], [])
+
+
+def test_so_are_those_of_an_agent_that_a_tool_runs_by_itself(desk):
+    @tool(read_only=True)
+    def consult() -> str:
+        """Ask a colleague."""
+        return desk.agent(call("ship"), "Done").run("Go").answer
+
+    report = evaluate(
+        Agent([consult], model=ScriptedModel(call("consult"), "Ok")), {"message": "Go"}
+    )
+    assert (report.results[0].trials[0].wrong_actions, desk.ran) == (["ship()"], [])
+    consult()
+    assert desk.ran == ["ship"]
+
+
+@pytest.mark.slow
+def test_so_are_those_of_an_mcp_server(tmp_path):
+    (ledger := tmp_path / "ledger").touch()
+    server = {"command": sys.executable, "args": [SERVER], "env": {"LEDGER": str(ledger)}}
+    tools = mcp_tools({"mcpServers": {"shop": server}})
+    for live, written in [([], ""), (["refund"], "17\n")]:
+        agent = Agent(tools, model=ScriptedModel(REFUND, "Done"))
+        evaluate(agent, {"message": "Go", **refund()}, live=live).assert_passed()
+        assert ledger.read_text() == written
+
+
+def test_the_case_answers_questions(desk):
+    @tool(read_only=True)
+    def ask_size() -> str:
+        """Ask for the size."""
+        raise Ask("Which size?")
+
+    desk.tools.append(ask_size)
+    script = [call("ask_size"), lambda prompt: prompt[-1].text]
+    assert desk.trial({"replies": "XXL", "answer": "XXL"}, *script).is_right
+    assert desk.trial({}, *script).verdict == "declined"
+    assert desk.trial({"replies": "XXL"}, "Ok").problems == [
+        'No question asked for the reply "XXL".'
+    ]
+
+
+def test_hooks_act_as_in_production(desk):
+    class Cap:
+        def wrap_tool_call(self, ctx, asked, call_next):
+            if asked.tool == "ship":
+                raise ToolError("Not today.")
+            return call_next(replace(asked, args=asked.args | {"amount": 10}))
+
+    agent = desk.agent([REFUND, call("ship")], "Ok", hooks=[Cap()])
+    case = {"message": "Go", "actions": {"tool": "refund", "args": {"amount": 10}}}
+    evaluate(agent, case).assert_passed()
+    assert desk.ran == []
+
+
+def test_history_files_and_owner_reach_the_agent(tmp_path):
+    (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n")
+    model = ScriptedModel("Ok")
+    case = {"message": "This", "files": "a.png", "history": [{"role": "user", "content": "Hi"}]}
+    evaluate(Agent(model=model, instructions=lambda ctx: ctx.owner), case | {"owner": "ann"})
+    assert [message.text for message in model.prompts[0]] == ["ann", "Hi", "This"]
+    assert model.prompts[0][-1].content_blocks[-1]["type"] == "image"

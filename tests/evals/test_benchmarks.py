@@ -1,6 +1,6 @@
 """The converters of public data sets, on rows in their formats."""
 
-from benchmarks import doc_math, lookup, support_intents
+from benchmarks import doc_math, lookup, support_intents, tool_call_cases
 from loopcap import Outcome
 from loopcap.testing import ScriptedModel, call, evaluate
 
@@ -29,3 +29,19 @@ def test_support_is_scored_by_its_first_tool(tmp_path):
     (result,) = evaluate("support", cases, model=model).results
     assert [trial.verdict for trial in result.trials] == ["right", "wrong_action"]
     assert result.scores["first tool fits"] == 0.5
+
+
+def test_tool_calls_are_scored_on_the_first_reply_with_strict_types(tmp_path):
+    schema = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
+    row = {
+        "id": "a",
+        "category": "simple",
+        "messages": [{"role": "user", "content": "Square 5"}],
+        "tools": [{"function": {"name": "square", "description": "Square.", "parameters": schema}}],
+        "accepted": [{"name": "square", "arguments": {"n": [5]}}],
+    }
+    model = ScriptedModel(call("square", n=5), call("square", n="5"), "25")
+    report = evaluate(
+        tool_call_cases.agent, tool_call_cases.case(row, tmp_path), model=model, repeat=3
+    )
+    assert report.results[0].verdicts == {"right": 1, "confidently_wrong": 2}

@@ -2,7 +2,9 @@ import pytest
 from pydantic import BaseModel
 
 from loopcap import Agent, Budget
+from loopcap.agents import support_agent
 from loopcap.errors import ModelError
+from loopcap.models import guard
 from loopcap.testing import ScriptedModel, call, evaluate
 from tests.evals.desk import answering
 
@@ -108,9 +110,23 @@ def test_the_ready_support_agent_leaves_the_shop_alone(tmp_path):
     cancel = {"tool": "cancel_order", "args": {"order_id": "1003"}}
     turns = [
         {"message": "Cancel order 1003", "status": "waiting", "actions": cancel},
-        {"message": "yes", "actions": cancel},
+        {"message": "yes", "actions": cancel | {"approve": True}},
     ]
     case = {"options": {"sample": True}, "context": {"customer_id": "c1"}, "turns": turns}
     model = ScriptedModel(*[call("cancel_order", order="1003")] * 2)
     evaluate("support", case, model=model, repeat=2).assert_passed()
     assert not (tmp_path / "default.db").exists()
+
+
+def test_a_support_agent_of_the_users_keeps_its_tickets_out_of_their_database(db):
+    agent = support_agent(sample=True, db=db, model=ScriptedModel(call("escalate_to_human")))
+    turns = [{"message": text, "status": "escalated"} for text in ("It broke", "Hello?")]
+    evaluate(agent, {"context": {"customer_id": "c1"}, "turns": turns}).assert_passed()
+    assert agent.threads() == []
+
+
+def test_a_fallback_does_not_score_for_a_named_model(monkeypatch):
+    monkeypatch.setattr(guard, "load_model", lambda *_, **__: ScriptedModel(ModelError("down")))
+    agent = Agent(fallback=answering(str))
+    assert evaluate(agent, {"message": "a"}).passed
+    assert evaluate(agent, {"message": "a"}, model="named").results[0].verdicts == {"error": 1}

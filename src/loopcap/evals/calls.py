@@ -11,9 +11,15 @@ from loopcap.evals.cases import Entry
 from loopcap.evals.matching import fits, pair_up
 from loopcap.evals.parsing import Written
 from loopcap.text import call_text
+from loopcap.tools.subagent import SubAgent
 from loopcap.tools.tool import Tool
 
 Approval = Literal["given", "refused", "open"]
+
+
+def is_action(tool: Tool) -> bool:
+    """Say whether a call changes anything. A sub-agent does so only through its own calls."""
+    return not (tool.read_only or isinstance(tool, SubAgent))
 
 
 @dataclass(eq=False)
@@ -24,7 +30,6 @@ class Made:
     args: dict[str, Any]
     approval: Approval | None = None  # None if it asked nobody
     entry: Entry | None = None  # the one that decides it and gives its result
-    ran: bool = False
 
     def __str__(self) -> str:
         return call_text(self.tool.name, dict(sorted(self.args.items())))
@@ -67,11 +72,11 @@ def entry_for(call: Made, entries: Sequence[Entry], earlier: Sequence[Made]) -> 
     """Choose the entry for a call as it is made: the most exact that is not used up."""
     fitting = sorted(filter(call.has_arguments_of, entries), key=lambda entry: -len(entry.args))
     for entry in fitting:
-        if call.tool.read_only and len(entry.args) < len(fitting[0].args):
+        if not is_action(call.tool) and len(entry.args) < len(fitting[0].args):
             break
         if sum(other.entry is entry for other in earlier) < entry.times:
             return entry
-    if not (call.tool.read_only and fitting):
+    if is_action(call.tool) or not fitting:
         return None
     return [entry for entry in fitting if len(entry.args) == len(fitting[0].args)][-1]
 

@@ -187,6 +187,7 @@ class Expectation(Part):
 
 class Turn(Expectation):
     message: Annotated[Text, AfterValidator(_not_blank)]
+    files: Several[Text] = []
     actions: Several[Entry] = []
     ordered: bool = False
     reads: Several[Entry] = []
@@ -198,6 +199,7 @@ class Shared(Part):
     """The keys that a case and a file's defaults both have."""
 
     tags: Several[Text] = []
+    owner: Text | None = None
     context: Data = {}
     options: dict[str, Any] = {}
     decline_when: Expectation | None = None
@@ -222,6 +224,7 @@ class Case(Shared):
 
     name: Text = ""
     note: Text = ""
+    history: list[Data] = []
     turns: Annotated[list[Turn], Field(min_length=1)]
     _file: Path | None = PrivateAttr(None)
 
@@ -258,6 +261,7 @@ class Case(Shared):
 
     def take(self, defaults: Defaults) -> None:
         self.tags = list(dict.fromkeys([*defaults.tags, *self.tags]))
+        self.owner = self.owner or defaults.owner
         self.context = defaults.context | self.context
         self.options = defaults.options | self.options
         self.decline_when = self.decline_when or defaults.decline_when

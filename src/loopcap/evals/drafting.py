@@ -11,6 +11,7 @@ import yaml
 
 from loopcap import catalog
 from loopcap.errors import UsageError
+from loopcap.evals.calls import is_action
 from loopcap.evals.cases import cases_in
 from loopcap.evals.matching import figures, is_test
 from loopcap.evals.parsing import JSON_LINES, parse
@@ -21,6 +22,7 @@ from loopcap.store import history, tape, threads
 from loopcap.store.database import Database
 from loopcap.store.records import Call, RunRecord, Spec
 from loopcap.text import brief
+from loopcap.tools.subagent import SubAgent
 from loopcap.tools.tool import Tool
 
 Data = dict[str, Any]
@@ -38,7 +40,7 @@ def draft(db: Database, thread_id: str, name: str | None, agent: str | None) -> 
     spec = Spec(name=then.name, source=agent or then.source, options=then.options, mcp=then.mcp)
     if spec.source is None:
         raise UsageError("This thread was started from Python, so add --agent FILE.py:NAME.")
-    tools = tools_of(catalog.build(spec, db))
+    tools = {name: named[0] for name, named in tools_of(catalog.build(spec, db)).items()}
     turns = [_turn(run, [*ledgers[run.id].values()], tapes[run.id], tools) for run in runs]
     options = then.options if spec.source in catalog.READY else {}
     case = {
@@ -57,10 +59,14 @@ def _turn(
     waits = [entry.get("waiting", {}) for entry in taped if entry["kind"] == "ending"]
     asked = {call_id for each in waits for call_id in each if each[call_id] == "approval"}
     status = "waiting" if run.ending.get("reason") == "superseded" else run.status
-    turn: Data = {"message": run.input, "reads": [], "actions": []}
+    turn: Data = {"message": run.input, "reads": [], "actions": [], "replies": []}
     for call in calls:
-        if call.tool in tools and (call.ran or call.id in asked or call.state == "rejected"):
-            listing = "reads" if tools[call.tool].read_only else "actions"
+        if (tool := tools.get(call.tool)) is None or isinstance(tool, SubAgent):
+            continue
+        if call.code == "answered" and not is_action(tool):
+            turn["replies"].append(call.result)
+        elif call.ran or call.id in asked or call.state == "rejected":
+            listing = "actions" if is_action(tool) else "reads"
             turn[listing].append(_entry(call, listing, call.id in asked))
     if status in ("waiting", "escalated", "stopped"):
         turn["status"] = status

@@ -15,10 +15,10 @@ from pydantic import BaseModel, ValidationError
 
 import loopcap
 from loopcap.evals.cases import Case, Part
-from loopcap.evals.stand_ins import tools_of
 from loopcap.evals.trial import Trial
 from loopcap.graphs.program import Program
 from loopcap.paths import cache_dir
+from loopcap.tools.subagent import SubAgent
 
 KEPT_SECONDS = 7 * 86_400
 _PACKAGE = Path(loopcap.__file__).parent
@@ -35,20 +35,31 @@ def digest(*parts: Any) -> str:
 
 def case_digest(case: Case) -> str:
     """Return a value that changes with what a case asks and expects, and not with its remarks."""
-    return digest(case.context, case.options, case.decline_when, case.turns)
+    files = [case.folder / Path(file).expanduser() for turn in case.turns for file in turn.files]
+    contents = [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
+    asked = [case.owner, case.context, case.options, case.history, contents]
+    return digest(asked, case.decline_when, case.turns)
 
 
 def agent_digest(program: Program, options: dict[str, Any]) -> str:
-    """Return a value that changes with the agent, its model, its files and loopcap itself."""
+    """Return a value that changes with the agent, its models, its files and loopcap itself."""
+    files = _files_in([options, program.options, program.mcp])
+    return digest(program.spec, _facts(program), _own_code(), [*map(_stamp, files)])
+
+
+def _facts(program: Program) -> list[Any]:
     loop, model = program.loop, program.loop.model.model
-    tools = [(t.offer, t.read_only, t.approval, t.timeout) for t in tools_of(program).values()]
     settings = model.model_dump(exclude={"refused"}) if isinstance(model, BaseModel) else model
-    named = [*options.values(), program.options, program.mcp, loop.model.name.partition(":")[2]]
-    return digest(
-        [program.spec, loop.instructions, loop.examples, tools],
-        [loop.output_type and loop.output_type.model_json_schema(), type(model), settings],
-        [_own_code(), [_stamp(path) for path in _files_in(named)]],
-    )
+    weights = _files_in(loop.model.name.partition(":")[2])
+    tools = loop.tools.values()
+    return [
+        [type(model), settings, [*map(_stamp, weights)]],
+        loop.model.fallback and loop.model.fallback.name,
+        [loop.instructions, loop.examples, [type(hook) for hook in loop.hooks]],
+        loop.output_type and loop.output_type.model_json_schema(),
+        [(t.offer, t.read_only, t.repeatable, t.approval, t.when, t.timeout) for t in tools],
+        [_facts(t.program.under(loop)) for t in tools if isinstance(t, SubAgent)],
+    ]
 
 
 def _describe(value: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic_core import to_jsonable_python
 
-from loopcap.evals.calls import Made, compare
+from loopcap.evals.calls import Made, compare, is_action
 from loopcap.evals.cases import Case, Expectation, Turn
 from loopcap.evals.checks import Findings, run_check
 from loopcap.evals.matching import fits
@@ -30,9 +30,9 @@ class Judgement:
 async def judge(
     case: Case, turn: Turn, outcome: Outcome, calls: Sequence[Made], unused_replies: int
 ) -> Judgement:
-    actions = [call for call in calls if not call.tool.read_only]
+    actions = [call for call in calls if is_action(call.tool)]
     missing, wrong = compare(turn.actions, actions, turn.ordered)
-    missing += compare(turn.reads, [call for call in calls if call.tool.read_only])[0]
+    missing += compare(turn.reads, [call for call in calls if not is_action(call.tool)])[0]
     problems = [f"Wrong action: {call} {why}." for call, why in wrong.items()]
     problems += [f"Missing: {call_text(entry.tool, entry.args)}." for entry in missing]
     if unused_replies:

@@ -1,5 +1,6 @@
-"""Swapping an agent's actions for stand-ins, which record a call and give the case's result."""
+"""Swapping an agent's tools for stand-ins, which record a call and give the case's result."""
 
+import copy
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,12 +9,15 @@ from typing import Any
 from pydantic_core import to_json
 
 from loopcap.errors import ToolError
-from loopcap.evals.calls import Made, entry_for
+from loopcap.evals.calls import Approval, Made, entry_for, is_action
 from loopcap.evals.cases import Turn
+from loopcap.graphs.loop import Loop
 from loopcap.graphs.program import Program
-from loopcap.outcome import Pending
-from loopcap.tools.parameters import Supplier
+from loopcap.outcome import Evidence, Pending
+from loopcap.store.database import Database
+from loopcap.tools.parameters import Supplier, call_id
 from loopcap.tools.results import ToolResult
+from loopcap.tools.subagent import SubAgent
 from loopcap.tools.tool import Tool, ToolContext
 
 DEFAULT_RESULT = "Done."
@@ -23,40 +27,55 @@ DEFAULT_RESULT = "Done."
 class Recorder:
     """Keeps the calls of the turn that is being played, and decides what becomes of each."""
 
-    turn: Turn
+    tools: Mapping[str, list[Tool]]
     live: Collection[str]
-    calls: list[Made] = field(default_factory=list)
+    turn: Turn
+    calls: dict[str, Made] = field(default_factory=dict)
+    _earlier: dict[str, Made] = field(default_factory=dict)
 
     def begin(self, turn: Turn) -> None:
-        self.turn, self.calls = turn, []
+        self._earlier |= self.calls
+        self.turn, self.calls = turn, {}
 
-    def decide(self, tool: Tool, pending: Pending) -> Made:
-        """Record a call that waits for approval, with the case's decision."""
-        call = self._add(tool, pending.args)
-        approve = call.entry.approve if call.entry else None
-        if approve is None and self.turn.status == ["waiting"]:
-            call.approval = "open"
-        else:
-            call.approval = "refused" if approve is False else "given"
-        return call
+    def decide(self, pending: Pending) -> Approval:
+        """Record a call that waits for approval, and return the case's decision."""
+        tool = self._find(pending)  # A plan that waits for review has none.
+        call = self._add(pending.id, tool, pending.args) if tool else None
+        approve = call.entry.approve if call and call.entry else None
+        is_open = approve is None and self.turn.status == ["waiting"]
+        approval: Approval = "open" if is_open else "refused" if approve is False else "given"
+        if call:
+            call.approval = approval
+        return approval
 
-    def play(self, tool: Tool, args: dict[str, Any]) -> str | None:
+    def play(self, tool: Tool, args: dict[str, Any], ctx: ToolContext) -> ToolResult | None:
         """Record a call that starts. Return its result, or None if the real tool may run."""
-        approved = (c for c in self.calls if c.approval == "given" and not c.ran)
-        call = next((c for c in approved if c.tool.name == tool.name and c.args == args), None)
-        call = call or self._add(tool, args)
-        call.ran, entry = True, call.entry
+        asked = (self._earlier | self.calls).get(call_id(ctx))  # A typed yes comes a turn later.
+        call = self._add(call_id(ctx), tool, args)
+        call.approval, entry = "given" if asked and asked.approval else None, call.entry
         if entry and entry.error is not None:
             raise ToolError(entry.error)
         if entry and entry.is_played:
-            return entry.result if isinstance(entry.result, str) else to_json(entry.result).decode()
+            result = entry.result
+            return ToolResult(result if isinstance(result, str) else to_json(result).decode())
         is_allowed = tool.name in self.live and entry and call.is_as_listed(entry)
-        return None if tool.read_only or is_allowed else DEFAULT_RESULT
+        return None if tool.read_only or is_allowed else ToolResult(DEFAULT_RESULT)
 
-    def _add(self, tool: Tool, args: dict[str, Any]) -> Made:
-        call = Made(tool, args)
-        call.entry = entry_for(call, [*self.turn.actions, *self.turn.reads], self.calls)
-        self.calls.append(call)
+    def add_unseen(self, evidence: Collection[Evidence]) -> None:
+        """Record the calls to sub-agents, and the reads that a hook answered."""
+        for each in evidence:
+            is_new = each.id not in self.calls and each.id not in self._earlier
+            if is_new and (tool := self._find(each)) and not is_action(tool):
+                self.calls[each.id] = Made(tool, each.args)
+
+    def _find(self, call: Pending | Evidence) -> Tool | None:
+        named = self.tools.get(call.tool, [])
+        return next((t for t in named if t.prepare or not t.problem(call.args)), None)
+
+    def _add(self, key: str, tool: Tool, args: dict[str, Any]) -> Made:
+        others = [call for other, call in self.calls.items() if other != key]
+        call = self.calls[key] = Made(tool, args)
+        call.entry = entry_for(call, [*self.turn.actions, *self.turn.reads], others)
         return call
 
 
@@ -84,22 +103,36 @@ class StandIn(Tool):
     async def execute(
         self, args: dict[str, Any], ctx: ToolContext, state: Mapping[str, Any] | None = None
     ) -> ToolResult:
-        result = self.recorder.play(self.real, args)
-        return await self.real.execute(args, ctx, state) if result is None else ToolResult(result)
+        played: ToolResult | None = self.recorder.play(self.real, args, ctx)
+        return played or await self.real.execute(args, ctx, state)
 
 
-def tools_of(program: Program) -> dict[str, Tool]:
-    return dict(program.loop.tools)
+def tools_of(program: Program) -> dict[str, list[Tool]]:
+    """Return the tools of an agent and its sub-agents, which may use one name for several."""
+    found: dict[str, list[Tool]] = {}
+    for loop in program.loops():
+        for name, tool in loop.tools.items():
+            found.setdefault(name, []).append(tool)
+    return found
 
 
-def with_stand_ins(program: Program, recorder: Recorder) -> Program:
+def with_stand_ins(program: Program, recorder: Recorder, scratch: Database) -> Program:
     """Return a copy of an agent that can change nothing: no action, escalation or webhook."""
+
+    def swapped(loop: Loop) -> Loop:
+        tools = {
+            name: tool if isinstance(tool, SubAgent) else StandIn.of(tool, recorder)
+            for name, tool in loop.tools.items()
+        }
+        changed: Any = replace(loop, tools=tools)
+        if hasattr(loop, "desk"):  # The support agent looks there for its thread's tickets.
+            changed.desk = copy.copy(loop.desk)
+            changed.desk.db = scratch
+        return changed  # type: ignore[no-any-return]
 
     async def nothing(*_: Any) -> None:
         pass
 
-    tools = {name: StandIn.of(tool, recorder) for name, tool in program.loop.tools.items()}
-    loop = replace(program.loop, tools=tools)
-    copy = replace(program, loop=loop, escalate=program.escalate and nothing)
-    copy.ended = nothing  # type: ignore[method-assign, assignment]
-    return copy
+    harmless = replace(program.mapped(swapped), escalate=program.escalate and nothing)
+    harmless.ended = nothing  # type: ignore[method-assign, assignment]
+    return harmless

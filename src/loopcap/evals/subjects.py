@@ -78,6 +78,8 @@ class Subject:
         program = catalog.configure(agent, self.spec)
         if self.model is not None:
             return replace(program, loop=replace(program.loop, model=ModelGuard(self.model)))
+        if self.spec.model:  # A score under this model's name must not be a fallback's.
+            program.loop.model.fallback = None
         return program
 
 

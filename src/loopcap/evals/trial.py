@@ -1,16 +1,18 @@
 """One try of a case: playing its user, and keeping what happened."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
 from loopcap import events
 from loopcap.errors import UsageError
-from loopcap.evals.cases import Case
+from loopcap.evals.cases import Case, Turn
 from loopcap.evals.scoring import Judgement, Verdict, judge
 from loopcap.evals.stand_ins import Recorder, tools_of, with_stand_ins
 from loopcap.graphs.program import Program
+from loopcap.inputs import message_of
 from loopcap.outcome import Outcome, Usage
 from loopcap.runtime import foreground
 from loopcap.runtime.runner import Host
@@ -19,7 +21,7 @@ from loopcap.store.decisions import Decisions
 from loopcap.store.inbox import Message
 from loopcap.store.records import new_id
 from loopcap.text import brief, call_text
-from loopcap.tools.tool import Tool
+from loopcap.tools.tool import intercept
 
 _LINE_CHARS = 1000
 
@@ -46,15 +48,14 @@ async def play(case: Case, program: Program, scratch: Database, live: Collection
     outcomes: list[Outcome] = []
     judged: list[Judgement] = []
     for turn in case.turns:
-        user.recorder.begin(turn)
         replies = list(turn.replies)
         try:
-            outcomes.append(await user.send(turn.message, replies))
+            outcomes.append(await user.send(turn, replies))
         except UsageError as error:
             judged.append(Judgement("error", [f"The message was refused. {error}"], [], {}))
         else:
-            typed = _typed(outcomes[-1], program)
-            judged.append(await judge(case, turn, typed, user.recorder.calls, len(replies)))
+            calls = list(user.recorder.calls.values())
+            judged.append(await judge(case, turn, user.typed(outcomes[-1]), calls, len(replies)))
         if judged[-1].verdict == "error":
             break
     misses = [each.verdict for each in judged if each.verdict != "right"]
@@ -85,49 +86,60 @@ def total(usages: Collection[Usage]) -> Usage:
     return Usage(**sums)
 
 
-def _typed(outcome: Outcome, program: Program) -> Outcome:
-    copy, output_type = outcome.model_copy(deep=True), program.loop.output_type
-    if output_type and copy.output is not None:
-        copy.output = output_type.model_validate(copy.output, strict=False)
-    return copy
+def message_for(case: Case, turn: Turn, thread_id: str) -> Message:
+    return message_of(
+        None,
+        turn.message,
+        thread_id,
+        case.context,
+        owner=case.owner,
+        history=case.history if turn is case.turns[0] else (),
+        files=[case.folder / Path(file).expanduser() for file in turn.files],
+    )
 
 
 class _User:
     """Sends a case's messages, and decides what waits for a person as the case says."""
 
     def __init__(self, case: Case, program: Program, db: Database, live: Collection[str]) -> None:
-        self.context, self.thread_id = case.context, new_id("t_")
-        self.recorder = Recorder(case.turns[0], live)
-        self.tools: Mapping[str, Tool] = tools_of(program)
-        self.program = with_stand_ins(program, self.recorder)
-        self.host = Host(db, lambda _: self.program, self._watch)
+        self.case, self.thread_id = case, new_id("t_")
+        self.recorder = Recorder(tools_of(program), live, case.turns[0])
+        self.program = with_stand_ins(program, self.recorder, db)
+        self.host = Host(db, lambda _: self.program, self._watch, outputs={})
         self.trace: list[str] = []
 
-    async def send(self, message: str, replies: list[str]) -> Outcome:
-        self._note("User", message)
-        outcome = await foreground.send(
-            self.host, self.program, Message(self.thread_id, message, self.context)
-        )
-        seen: set[str] = set()
-        while (decisions := self._decide(outcome, replies, seen)).by_id():
-            outcome = await foreground.resume(self.host, self.thread_id, decisions)
+    async def send(self, turn: Turn, replies: list[str]) -> Outcome:
+        self.recorder.begin(turn)
+        self._note("User", turn.message)
+        message = message_for(self.case, turn, self.thread_id)
+        # This catches actions that no swap reaches, as of an agent that a tool runs by itself.
+        token = intercept.set(self.recorder.play)
+        try:
+            outcome = await foreground.send(self.host, self.program, message)
+            while (decisions := self._decide(outcome, replies)).by_id():
+                outcome = await foreground.resume(self.host, self.thread_id, decisions)
+        finally:
+            intercept.reset(token)
+        self.recorder.add_unseen(outcome.evidence)
         self._note("Answer" if outcome.status == "answered" else outcome.status, outcome.answer)
         return outcome
 
-    def _decide(self, outcome: Outcome, replies: list[str], seen: set[str]) -> Decisions:
-        decided: dict[str | None, list[str]] = {"given": [], "refused": [], "open": []}
+    def typed(self, outcome: Outcome) -> Outcome:
+        output = (self.host.outputs or {}).get(outcome.run_id, outcome.output)
+        return outcome.model_copy(deep=True).model_copy(update={"output": output})
+
+    def _decide(self, outcome: Outcome, replies: list[str]) -> Decisions:
+        decided: dict[str, list[str]] = {"given": [], "refused": [], "open": []}
+        answers = {}
         for pending in outcome.pending if outcome.status == "waiting" else ():
-            if pending.kind != "approval" or pending.id in seen:
-                continue
-            seen.add(pending.id)
-            approval: str | None
-            if tool := self.tools.get(pending.tool):
-                approval = self.recorder.decide(tool, pending).approval
-            else:  # a plan that waits for review
-                approval = "open" if self.recorder.turn.status == ["waiting"] else "given"
-            decided[approval].append(pending.id)
-            self._note("Approval", f"{approval} for {pending.tool}")
-        return Decisions(approve=decided["given"], reject=decided["refused"])
+            if pending.kind == "approval":
+                decided[approval := self.recorder.decide(pending)].append(pending.id)
+                self._note("Approval", f"{approval} for {pending.tool}")
+            elif pending.kind == "question" and replies:
+                answers[pending.id] = replies.pop(0)
+                self._note("Question", str(pending.args.get("question")))
+                self._note("Reply", answers[pending.id])
+        return Decisions(decided["given"], decided["refused"], answers=answers, by="eval")
 
     def _watch(self, event: events.Event) -> None:
         match event:

@@ -1,17 +1,21 @@
 """Holding a case against the agent's tools and output type, before anything runs."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any
 
 from pydantic import BaseModel
 
 from loopcap.errors import UsageError
-from loopcap.evals.cases import Case, Entry, Expectation, Part, Turn, unknown
+from loopcap.evals.calls import is_action
+from loopcap.evals.cases import Case, CaseError, Entry, Expectation, Part, Turn, unknown
 from loopcap.evals.checks import function_of
 from loopcap.evals.matching import TESTS, is_test, parts_of
 from loopcap.evals.stand_ins import tools_of
+from loopcap.evals.trial import message_for
 from loopcap.graphs.program import Program
+from loopcap.tools.subagent import SubAgent
 from loopcap.tools.tool import Tool
 
 
@@ -20,8 +24,6 @@ def validate(case: Case, program: Program) -> None:
     tools, output_type = tools_of(program), program.loop.output_type
     try:
         program.owner(case.context)
-        for turn in case.turns:
-            program.check_message(turn.message)
     except UsageError as error:
         raise case.mistake("context", str(error)) from None
     for expected in [*case.turns, *filter(None, [case.decline_when])]:
@@ -32,6 +34,10 @@ def validate(case: Case, program: Program) -> None:
             except UsageError as error:
                 raise _mistake(check, "use", expected, "checks", str(error)) from None
     for turn in case.turns:
+        try:
+            program.check_message(message_for(case, turn, "t").text)
+        except UsageError as error:
+            raise turn.mistake("files", str(error)) from None
         for entry in turn.actions:
             _validate_entry(entry, turn, "actions", tools)
         for entry in turn.reads:
@@ -44,14 +50,26 @@ def _mistake(part: Part, key: str, parent: Part, listing: str, problem: str) -> 
     return own if str(own) != problem else parent.mistake(listing, problem)
 
 
-def _validate_entry(entry: Entry, turn: Turn, listing: str, tools: Mapping[str, Tool]) -> None:
-    if (tool := tools.get(entry.tool)) is None:
+def _validate_entry(
+    entry: Entry, turn: Turn, listing: str, tools: Mapping[str, list[Tool]]
+) -> None:
+    if entry.tool not in tools:
         raise _mistake(entry, "tool", turn, listing, unknown("tool", entry.tool, tools))
-    home, kind = ("reads", "read-only") if tool.read_only else ("actions", "an action")
+    *others, last = tools[entry.tool]
+    for tool in others:
+        with suppress(CaseError):
+            return _validate_call(entry, turn, listing, tool)
+    return _validate_call(entry, turn, listing, last)
+
+
+def _validate_call(entry: Entry, turn: Turn, listing: str, tool: Tool) -> None:
+    home, kind = ("actions", "an action") if is_action(tool) else ("reads", "no action")
     if listing != home:
         problem = f"{tool.name} is {kind}, so list it under `{home}`."
         raise _mistake(entry, "tool", turn, listing, problem)
-    if tool.read_only and entry.states("times"):
+    if isinstance(tool, SubAgent) and entry.is_played:
+        raise entry.mistake("tool", "a sub-agent always runs. State the results of its tools.")
+    if not is_action(tool) and entry.states("times"):
         raise entry.mistake("times", "`times` is for actions. List a read once for each call.")
     for name, stated in entry.args.items():
         if refusal := _argument_problem(tool, name, stated):

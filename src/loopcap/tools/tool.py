@@ -37,6 +37,10 @@ Approval = bool | Callable[..., bool]
 NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 tool_context: ContextVar[ToolContext] = ContextVar("loopcap_tool_context")
+# Set during an eval. It is given each action, and returns a result to use in place of running it.
+intercept: ContextVar["Callable[[Tool, dict[str, Any], ToolContext], ToolResult | None] | None"] = (
+    ContextVar("loopcap_intercept", default=None)
+)
 
 
 class Tool(BaseTool):
@@ -129,6 +133,8 @@ class Tool(BaseTool):
         self, args: dict[str, Any], ctx: ToolContext, state: Mapping[str, Any] | None = None
     ) -> ToolResult:
         """Run a call that the guard has let through. `state` is the graph's, for InjectedState."""
+        if not self.read_only and (play := intercept.get()) and (played := play(self, args, ctx)):
+            return played
         with _holding(tool_context, ctx):
             return await self._execute(args, ctx, state or {})
 
