@@ -12,6 +12,8 @@ from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 from hypothesis import given
 from hypothesis import strategies as st
+from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.cell.text import InlineFont
 from openpyxl.styles import Font
 from pypdf.generic import NameObject, NumberObject, RectangleObject, TextStringObject
 
@@ -167,6 +169,17 @@ def test_xlsx_merges_strikes_and_what_cannot_be_read(tmp_path):
     assert "hidden sheet 'Old'" in hidden
 
 
+def test_xlsx_marks_and_strikes_within_a_cell(tmp_path):
+    book = openpyxl.Workbook()
+    staff = CellRichText("64", TextBlock(InlineFont(vertAlign="superscript"), "2"))
+    fee = CellRichText(TextBlock(InlineFont(strike=True), "80"), "65")
+    for row in [["Site", "Staff", "Fee", "Since"], [], ["Quay", staff, fee, date(2026, 3, 1)]]:
+        book.active.append(row)
+    book.save(tmp_path / "a.xlsx")
+    (row,) = read_file(tmp_path / "a.xlsx", "a.xlsx")
+    assert (row.line, row.text) == (3, "Quay (Site) | Staff: 64 [2]; Fee: 65; Since: 2026-03-01")
+
+
 def run(text, style=""):
     return f'<w:r><w:rPr>{style}</w:rPr><w:t xml:space="preserve">{text}</w:t></w:r>'
 
@@ -253,6 +266,36 @@ def test_pdf_gaps_stay_gaps_and_a_table_goes_on_overleaf(tmp_path):
         (2, "Pots | 2022: 1; 2024: 3"),
         (2, "Pans | 2022: 4; 2023: 5; 2024: 6"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("rows", "last"),
+    [
+        (
+            [["Item", "2023", "2024"], ["Cups", "1", "2"], ["Pots", "3", ""]],
+            "Pots (Item) | 2023: 3",
+        ),
+        ([["Item", "Old", "New"], ["Cups", "", "2"], ["Pots", "3", ""]], "Pots (Item) | Old: 3"),
+        ([["Item", "Cost"], ["Cups", "1200"], ["Pots", "1500"]], "Pots (Item) | Cost: 1500"),
+        (
+            [["Item", "2023", "2024"], ["Cups", "1200", "1300"], ["Pots", "", "1500"]],
+            "Pots (Item) | 2024: 1500",
+        ),
+        (
+            [["Item", "Cost", "By"], ["Cups", "1", "Ada"], ["Big:"], ["Pots", "3", "Bo"]],
+            "Pots (Item, Big) | Cost: 3; By: Bo",
+        ),
+        (
+            [["Item", "A", "B"], ["Cups", "1", "2"], ["Site", "C", "D"], ["Quay", "", "4"]],
+            "Quay (Site) | D: 4",
+        ),
+    ],
+)
+@pytest.mark.parametrize("shift", [0, 40], ids=["under the headings", "flush right"])
+def test_pdf_columns(tmp_path, rows, last, shift):
+    words = [(x + shift * (x > 50 and y < 700), y, text) for x, y, text in drawn(rows)]
+    write_pdf(tmp_path / "a.pdf", [words])
+    assert texts(tmp_path / "a.pdf")[-1] == last
 
 
 def test_pdf_rules_show_merged_cells(tmp_path):

@@ -1,4 +1,4 @@
-"""Number formats of workbooks: what a stored value is shown as."""
+"""What formatting makes of a value: the number formats of workbooks, and raised text."""
 
 import functools
 import re
@@ -9,6 +9,8 @@ from typing import NamedTuple
 from loopcap.files.cells import Number, as_cell
 
 _TOKEN = re.compile(r'"[^"]*"|\\.|[_*].|\[[^\]]*\]|General|[eE][-+]|[0#?][0#?,.]*|.', re.DOTALL)
+_HAS_POWER = re.compile(r"(?:(?<![^\W\d])(?:[kcm]?m|ft|[a-z])|[x*\u00d7] ?10)$")
+_POWERS = str.maketrans("0123456789-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
 
 
 class _Format(NamedTuple):
@@ -32,6 +34,16 @@ def shown(value: object, code: str) -> str:
     before, after, power, width = _parse(_section(code, number))
     digits = f"{abs(number).scaleb(power).normalize():f}".zfill(width)
     return Number(f"{'-' * (number < 0)}{before}{digits}{after}".strip())
+
+
+def superscript(before: str, raised: str) -> str:
+    """Spell raised text so that it never joins a figure: a power as a power, a note as [2]."""
+    mark = raised.strip().strip("[]()").replace("\u2212", "-")
+    if not mark or not before.strip():
+        return f"[{mark}] " if mark else raised
+    if re.fullmatch(r"-?[0-9]+", mark) and _HAS_POWER.search(before[-8:]):
+        return mark.translate(_POWERS)
+    return raised if re.fullmatch(r"[^\W\d]{2,}|[®™%+]", mark) else f" [{mark}]"
 
 
 def _section(code: str, number: Decimal) -> str:

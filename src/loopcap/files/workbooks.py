@@ -1,5 +1,6 @@
 """The sheets of an XLSX file: their stored values, or their cells as a person sees them."""
 
+import io
 import re
 import warnings
 from collections import defaultdict
@@ -9,7 +10,7 @@ from typing import IO, Any
 from loopcap.errors import UsageError
 from loopcap.files.archives import check_zip
 from loopcap.files.cells import Line, Merged, as_cell
-from loopcap.files.formats import shown
+from loopcap.files.formats import shown, superscript
 from loopcap.text import brief
 
 Warn = Callable[[str], None]
@@ -31,7 +32,9 @@ def read_workbook(
     check_zip(stream, name)
     try:
         with warnings.catch_warnings(action="ignore"):
-            book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
+            book = openpyxl.load_workbook(
+                stream, read_only=True, data_only=True, rich_text=bool(warn)
+            )
     except Exception as error:  # openpyxl lets every parser's own error through
         raise _unreadable(name, error) from None
     sheet: Any
@@ -70,10 +73,11 @@ def _shown_rows(sheet: Any, name: str, warn: Warn) -> Iterator[list[str]]:
         left, top, right, bottom = (edge or 1 for edge in range_boundaries(area.decode()))
         starts[top].append((left - 1, min(right, left + _MAX_MERGED_COLUMNS), bottom))
     unsaved = set(empty.split(", ")) if empty else set()
-    del xml
     reaching: dict[int, tuple[int, str]] = {}  # For each column, a merge's last row and its text.
-    for line, row in enumerate(sheet.iter_rows(), 1):
-        cells = [_shown_cell(cell, unsaved) for cell in row]
+    for line, row in enumerate(_styled_rows(sheet, xml), 1):
+        cells = [""] * max((cell.column for cell in row), default=0)
+        for cell in row:
+            cells[cell.column - 1] = _shown_cell(cell, unsaved)
         for left, right, bottom in starts.pop(line, ()):
             if text := "".join(cells[left : left + 1]):
                 reaching |= dict.fromkeys(range(left, right), (bottom, Merged(text)))
@@ -84,10 +88,38 @@ def _shown_rows(sheet: Any, name: str, warn: Warn) -> Iterator[list[str]]:
         yield cells
 
 
+def _styled_rows(sheet: Any, xml: bytes) -> Iterator[list[Any]]:
+    """Yield each row's cells. Unlike `iter_rows`, this keeps the styles within a cell's text."""
+    from openpyxl.cell.read_only import ReadOnlyCell
+    from openpyxl.worksheet._reader import WorkSheetParser
+
+    book, last = sheet.parent, 0
+    formats = book._date_formats, book._timedelta_formats
+    parser = WorkSheetParser(
+        io.BytesIO(xml), sheet._shared_strings, True, book.epoch, *formats, True
+    )
+    for number, cells in parser.parse():
+        yield from ([] for _ in range(last + 1, number))
+        yield [ReadOnlyCell(sheet, **cell) for cell in cells]
+        last = number
+
+
+def _rich_text(runs: list[Any]) -> str:
+    text = ""
+    for run in runs:
+        font = getattr(run, "font", None)
+        if font is None or not font.strike:
+            is_raised = font is not None and font.vertAlign == "superscript"
+            text += superscript(text, str(run)) if is_raised else str(run)
+    return text.strip()
+
+
 def _shown_cell(cell: Any, unsaved: set[str]) -> str:
     if cell.value is None:
         # Not blank, or a sum would pass over it.
-        return "#UNSAVED" if unsaved and getattr(cell, "coordinate", "") in unsaved else ""
+        return "#UNSAVED" if unsaved and cell.coordinate in unsaved else ""
+    if isinstance(cell.value, list):
+        return _rich_text(cell.value)
     if not cell.has_style:
         return as_cell(cell.value)
     return "" if cell.font.strike else shown(cell.value, cell.number_format)

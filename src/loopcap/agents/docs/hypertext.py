@@ -9,8 +9,8 @@ from lxml import etree
 
 from loopcap.agents.docs.grids import read_grid
 from loopcap.agents.docs.passages import Outline, Part, Passage, Unread, split
-from loopcap.agents.docs.words import superscript
 from loopcap.files.cells import Line, Merged
+from loopcap.files.formats import superscript
 
 Element = etree._Element
 

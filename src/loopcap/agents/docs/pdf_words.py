@@ -11,7 +11,8 @@ from pdfminer.utils import decode_text
 from pdfplumber.page import Page
 from pdfplumber.utils.text import extract_words
 
-from loopcap.agents.docs.words import clean, superscript
+from loopcap.agents.docs.words import clean
+from loopcap.files.formats import superscript
 
 Shape = dict[str, Any]
 

@@ -42,16 +42,14 @@ def _is_new(block: list[Line], table: list[Line]) -> bool:
     first, top = below[0], [cells for _, cells in table[:_SAMPLE_ROWS]]
     if first in top:  # The same headings again go on with the table, unless a title precedes them.
         return first != block[0][1] and block[0][1] not in top
-    if not any(map(cell_figure, first)) and _extent(below) != _extent([*top, *above]):
-        return _filled(first) >= _extent(below) - {min(_extent(below))} and (
-            has_amounts(below[1]) or not any(map(has_amounts, above)) or _names(first, above)
-        )
-    is_first_figure = not any(cell_figure(cell) for cells in above for cell in cells)
-    return _names(first, above) or (is_first_figure and names_figures(first, below[1]))
-
-
-def _names(cells: list[str], above: list[list[str]]) -> bool:
-    return any(names_figures(cells, other) for other in above[-3:])
+    if any(names_figures(first, cells) for cells in above[-3:]):
+        return True
+    # Otherwise it has words above figures of its own, or it is words alone and of another width.
+    has_figures = any(cell_figure(cell) for cells in above for cell in cells)
+    is_reshaped = _extent(below) != _extent([*top, *above])
+    if names_figures(first, below[1]):
+        return is_reshaped or not has_figures
+    return is_reshaped and not has_figures and _filled(first) == _extent(below)
 
 
 def _side_by_side(rows: list[Line]) -> Iterator[list[Line]]:

@@ -29,8 +29,6 @@ _SENTENCE_END = re.compile(
     r"[\"'\u201d)]?\s+(?=[\"'\u201c(]?[A-Z\d\u00c0-\u00de\u0410-\u042f])"
     r"|(?<=[\d)%])\n(?=[A-Z])|\n(?=[-*\u2022] |[A-Z][\w -]{0,40}: )|(?<=\u3002)"
 )
-_HAS_POWER = re.compile(r"(?:(?<![^\W\d])(?:[kcm]?m|ft|[a-z])|[x*\u00d7] ?10)$")
-_POWERS = str.maketrans("0123456789-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
 _PLAINER = dict.fromkeys(map(ord, "\ufeff\u200b\u00ad\x1a")) | {
     wide: chr(wide - 0xFEE0) for wide in (0xFF05, 0xFF0D, 0xFF0E, *range(0xFF10, 0xFF1A))
 }
@@ -40,16 +38,6 @@ def clean(text: str) -> str:
     """One spelling for line ends, accents and digits, and no invisible characters."""
     text = storable(text).replace("\r\n", "\n").replace("\r", "\n")
     return text if text.isascii() else unicodedata.normalize("NFC", text.translate(_PLAINER))
-
-
-def superscript(before: str, raised: str) -> str:
-    """Spell raised text so that it never joins a figure: a power as a power, a note as [2]."""
-    mark = raised.strip().strip("[]()").replace("\u2212", "-")
-    if not mark or not before.strip():
-        return f"[{mark}] " if mark else raised
-    if re.fullmatch(r"-?[0-9]+", mark) and _HAS_POWER.search(before[-8:]):
-        return mark.translate(_POWERS)
-    return raised if re.fullmatch(r"[^\W\d]{2,}|[®™%+]", mark) else f" [{mark}]"
 
 
 def terms(text: str) -> list[str]:
