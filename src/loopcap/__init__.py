@@ -1,8 +1,11 @@
 """Tool-using LLM agents whose runs always end and never act twice."""
 
+import sys
 from typing import TYPE_CHECKING
 
-from loopcap import lazy
+from loopcap import extras, lazy
+
+sys.meta_path.append(extras.LastFinder)
 
 if TYPE_CHECKING:
     from loopcap.agent import Agent

@@ -9,7 +9,6 @@ from loopcap.cli.hosting import Documents, Own, needs_temporal, programs
 from loopcap.cli.options import Sample
 from loopcap.cli.output import log_to_stderr, say, warn
 from loopcap.cli.settings import ModelSettings, with_settings
-from loopcap.errors import UsageError
 
 _SHORTEST_GOOD_TOKEN = 16
 
@@ -37,10 +36,7 @@ def serve(
     from contextlib import suppress
     from dataclasses import replace
 
-    try:
-        from loopcap.server import process
-    except ModuleNotFoundError as error:
-        raise UsageError("The server needs loopcap's `server` extra. Install it.") from error
+    from loopcap.server import process
     from loopcap.server.access import Tokens
     from loopcap.server.limits import Limits
     from loopcap.server.roster import Roster

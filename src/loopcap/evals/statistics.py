@@ -3,8 +3,6 @@
 import math
 from collections.abc import Iterable
 
-import numpy as np
-
 Tally = tuple[int, int]  # tries that were right, and all tries
 _Z = 1.959964
 
@@ -23,7 +21,7 @@ def chance_of_fall(pairs: Iterable[tuple[Tally, Tally]]) -> float:
     This is the exact permutation test within cases: if nothing changed, a case's right tries
     could as well have fallen on either side. With one try a side, it is the sign test.
     """
-    chances, observed = np.ones(1), 0
+    chances, observed = [1.0], 0
     for (right_before, before), (right_now, now) in pairs:
         right, tries = right_before + right_now, before + now
         least = max(0, right - before)
@@ -31,5 +29,15 @@ def chance_of_fall(pairs: Iterable[tuple[Tally, Tally]]) -> float:
             math.comb(right, k) * math.comb(tries - right, now - k) / math.comb(tries, now)
             for k in range(least, min(right, now) + 1)
         ]
-        chances, observed = np.convolve(chances, ways), observed + right_now - least
-    return min(1.0, float(chances[: observed + 1].sum()))
+        if len(ways) > 1:
+            chances, observed = _convolve(chances, ways), observed + right_now - least
+    return min(1.0, sum(chances[: observed + 1]))
+
+
+def _convolve(chances: list[float], ways: list[float]) -> list[float]:
+    # Not NumPy's, which the slim install lacks.
+    total = [0.0] * (len(chances) + len(ways) - 1)
+    for shift, way in enumerate(ways):
+        for position, chance in enumerate(chances, shift):
+            total[position] += chance * way
+    return total

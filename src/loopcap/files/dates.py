@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
+from loopcap.extras import MissingExtraError
 from loopcap.files.cells import BLANKS, Where, bad_cell, nth_value
 
 _DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)")
@@ -41,6 +42,8 @@ def parse_dates(
     for value in others:
         try:
             known[value] = None if value.lower() in BLANKS else _zoned(_parse(value, day_first))
+        except MissingExtraError:
+            raise
         except (ValueError, OverflowError):
             raise bad_cell(where(values.index(value)), value, _NOT_A_DATE) from None
     return [known[value] for value in values]

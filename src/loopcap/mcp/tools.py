@@ -37,10 +37,7 @@ def load_tools(config: "Config", taken: Collection[str]) -> list[Tool]:
     from loopcap.mcp.config import read_servers
 
     servers = read_servers(config)
-    try:
-        from loopcap.mcp.connection import Connection, submit
-    except ImportError as error:
-        raise UsageError("MCP servers need loopcap's `mcp` extra. Install it.") from error
+    from loopcap.mcp.connection import Connection, submit
 
     connections = [Connection(server) for server in servers]
     listings = [submit(connection.tools()) for connection in connections]

@@ -3,7 +3,6 @@
 import mimetypes
 import re
 from collections.abc import Sequence
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
 from loopcap.errors import LoopcapError, UsageError
+from loopcap.extras import version
 from loopcap.server import queries
 from loopcap.server.gate import Gate
 from loopcap.server.refusals import Refusal, explain
@@ -33,7 +33,7 @@ def create_app(service: Service, origins: Sequence[str] = ()) -> FastAPI:
     allowed = [_origin(given) for given in origins]
     app = FastAPI(
         title="loopcap",
-        version=version("loopcap"),
+        version=version(),
         docs_url=None,  # These two pages would load their scripts from a CDN.
         redoc_url=None,
         redirect_slashes=False,

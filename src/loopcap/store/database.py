@@ -171,8 +171,6 @@ def _to_url(where: str) -> sa.URL:
 
 
 def _postgres(url: sa.URL) -> "Postgres":
-    try:
-        from loopcap.store.postgres import Postgres
-    except ImportError as error:
-        raise UsageError("Postgres needs loopcap's `postgres` extra. Install it.") from error
+    from loopcap.store.postgres import Postgres
+
     return Postgres(url, **_ENGINE_OPTIONS)

@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import timedelta
-from importlib.metadata import version
 
 from temporalio import activity
 from temporalio.client import Client
@@ -14,6 +13,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import Worker as Poller
 
 from loopcap.errors import LoopcapError, NotFoundError, StoreError
+from loopcap.extras import version
 from loopcap.graphs.program import Program
 from loopcap.runtime import runner
 from loopcap.runtime.quarantine import Quarantine, QuarantinedError
@@ -80,7 +80,7 @@ class Worker:
             task_queue=queue,
             workflows=[ThreadWorkflow],
             activities=[self._activity],
-            build_id=version("loopcap"),
+            build_id=version(),
             max_concurrent_activities=self._concurrency,
             max_heartbeat_throttle_interval=_HEARTBEAT,
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),

@@ -89,10 +89,7 @@ def _docx(path: Path, name: str) -> Iterator[Part]:
 
 
 def _pdf(path: Path, name: str) -> Iterator[Part]:
-    try:
-        from loopcap.agents.docs.pdf import read_pdf
-    except ImportError:
-        raise UsageError(f"{name} needs loopcap's `pdf` extra. Install it.") from None
+    from loopcap.agents.docs.pdf import read_pdf
 
     with open_bytes(path, name, MAX_FILE_BYTES) as stream:
         yield from read_pdf(stream, name)
