@@ -1,6 +1,9 @@
 """A tiny shop for the tests of the loop: its tools record what they do."""
 
+import sqlalchemy as sa
+
 from loopcap import Agent, Budget, tool
+from loopcap.store.database import Database
 from loopcap.testing import ScriptedModel
 
 
@@ -33,3 +36,10 @@ class Shop:
     def told(self, prompt=-1):
         """The last thing that the model was told in one of its prompts."""
         return self.model.prompts[prompt][-1].text
+
+
+def stored_text(db):
+    """Every row of every table."""
+    with Database.open(db).read() as connection:
+        tables = sa.inspect(connection).get_table_names()
+        return str([connection.execute(sa.text(f"SELECT * FROM {name}")).all() for name in tables])

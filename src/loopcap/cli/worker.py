@@ -28,12 +28,14 @@ def worker(
 
     needs_temporal()
     from loopcap.agents.support import webhook
+    from loopcap.blocking import claim_loop
     from loopcap.server.roster import Roster
     from loopcap.store.database import Database
     from loopcap.worker.client import connect
     from loopcap.worker.worker import Worker
 
     async def work() -> None:
+        claim_loop()
         loop, client = asyncio.get_running_loop(), await connect(temporal)
         staff = Worker(db, roster, concurrency)
         for stop in (signal.SIGTERM, signal.SIGINT):

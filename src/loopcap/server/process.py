@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 import uvicorn
 
+from loopcap.blocking import claim_loop
 from loopcap.errors import UsageError
 from loopcap.server.app import create_app
 from loopcap.server.service import Service
@@ -32,6 +33,7 @@ class Server(uvicorn.Server):
         self._service, self._ready = service, ready
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        claim_loop()
         await self._service.start()
         await super().startup(sockets)
         self._ready()
