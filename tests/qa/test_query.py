@@ -4,9 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from loopcap.agents import qa_agent
-from loopcap.agents.qa.facts import Facts
-from loopcap.agents.qa.find import FIND, only_given, with_choices
-from loopcap.agents.qa.load import load_triage
+from loopcap.agents.qa.find import FIND, only_given
 from loopcap.testing import ScriptedModel, call
 from tests.qa.helpers import junit, read, write
 
@@ -42,7 +40,7 @@ def history(tmp_path):
     return write(tmp_path / "h.csv", "\n".join(lines))
 
 
-@pytest.fixture(params=["reports"])
+@pytest.fixture(params=["reports", "stored"])
 def find(request, loopcap, history):
     source = ["--reports", history] if request.param == "reports" else []
     if not source:
@@ -155,15 +153,34 @@ def test_a_duration_that_makes_no_sense_is_none(duration):
     assert read(f"test,status,duration\na,ok,{duration}\n")[0].results["a"].milliseconds is None
 
 
-def test_the_tool_offers_the_real_values(history):
-    properties = {name: {"type": "string"} for name in ("branch", "env", "suite")}
-    offer = {"function": {"name": FIND, "parameters": {"properties": properties}}}
-    offered = with_choices(offer, Facts(load_triage(history)))["function"]["parameters"]
-    assert {name: field["enum"][1:] for name, field in offered["properties"].items()} == {
+def test_the_tool_offers_the_values_of_the_latest_import(db, loopcap, history):
+    offered = []
+
+    class Watch:
+        def wrap_model_call(self, ctx, request, call_next):
+            (offer,) = (o["function"] for o in request.tools if o["function"]["name"] == FIND)
+            fields = offer["parameters"]["properties"]
+            offered.append({n: fields[n].get("enum", [])[1:] for n in ("branch", "env", "suite")})
+            return call_next(request)
+
+    agent = qa_agent(model=ScriptedModel("Hello.", "Hello."), db=db, hooks=[Watch()])
+    agent.run("Hello")
+    loopcap("tests", "import", history)
+    agent.run("Hello")
+    assert offered[0] == {"branch": [], "env": [], "suite": []}
+    assert offered[1] == {
         "branch": ["feature/x", "main"],
         "env": ["linux-3.12", "win-3.11", "win-3.12", "3.12", "win"],
         "suite": ["shop.auth", "shop.cart", "shop.mail"],
     }
+
+
+def test_the_agent_does_not_apply_a_made_up_filter(db, history):
+    model = ScriptedModel(call(FIND, show="failing", env="linux-3.12"), "See above.")
+    (found,) = qa_agent(history, model=model, db=db).run("What is failing?").evidence
+    assert found.result.startswith("2 tests failing")
+    assert "Filters: none." in found.result
+    assert "Not applied: env linux-3.12, which the question does not give." in found.result
 
 
 @pytest.mark.parametrize(

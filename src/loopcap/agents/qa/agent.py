@@ -10,7 +10,7 @@ from typing import Unpack
 from loopcap.agent import Agent, AgentOptions, program_of, specialised
 from loopcap.agents.qa import store
 from loopcap.agents.qa.facts import Facts, Kind
-from loopcap.agents.qa.find import query_tool
+from loopcap.agents.qa.find import RealFilters, query_tool
 from loopcap.agents.qa.load import Source
 from loopcap.agents.qa.loop import QaLoop
 from loopcap.agents.qa.sources import Paths
@@ -58,6 +58,7 @@ def qa_agent(
 
     find_tests = tool(query_tool(facts), read_only=True)
     tools = [get_test_history, get_last_error, list_problem_tests, find_tests]
+    options["hooks"] = [RealFilters(facts), *options.get("hooks", ())]
     agent = Agent(tools, instructions=INSTRUCTIONS, **options)
     remembered = {"reports": paths, "sample": sample, "branch": branch}
     return specialised(agent, "qa", remembered, loop=partial(QaLoop, facts=facts))

@@ -1,8 +1,10 @@
 """The query as the agent's tool: the choices that it offers, and what it says."""
 
+import asyncio
 import re
 from collections.abc import Callable, Mapping
 from copy import deepcopy
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -13,6 +15,8 @@ from loopcap.agents.qa.names import is_everyday
 from loopcap.agents.qa.query import answer
 from loopcap.agents.qa.render import answer_heading, figures, filters_applied
 from loopcap.errors import ToolError, UsageError
+from loopcap.hooks import Handler, ModelRequest, RunContext, ToolCall
+from loopcap.notes import is_request
 from loopcap.text import brief
 
 FIND = "find_tests"
@@ -52,6 +56,28 @@ def query_tool(facts: Callable[[], Facts]) -> Callable[..., str]:
         return head + (f" Not applied: {brief(other, 200).rstrip('.')}." if other else "")
 
     return find_tests
+
+
+@dataclass
+class RealFilters:
+    """A hook that offers the history's own values, and applies only filters that the user gave."""
+
+    facts: Callable[[], Facts]
+    is_default = True  # It comes with the agent, so stored options still rebuild that.
+
+    async def wrap_model_call(
+        self, _ctx: RunContext, request: ModelRequest, call_next: Handler
+    ) -> Any:
+        tools = await asyncio.to_thread(
+            lambda: [with_choices(offer, self.facts()) for offer in request.tools]
+        )
+        return await call_next(replace(request, tools=tools))
+
+    async def wrap_tool_call(self, ctx: RunContext, call: ToolCall, call_next: Handler) -> Any:
+        if call.tool == FIND:
+            said = " ".join(message.text for message in ctx.messages if is_request(message))
+            call = replace(call, args=only_given(call.args, said))
+        return await call_next(call)
 
 
 def with_choices(offer: dict[str, Any], facts: Facts) -> dict[str, Any]:

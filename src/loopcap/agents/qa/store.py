@@ -67,6 +67,12 @@ def load(
             messages.where(chosen, columns.message.is_not(None))
         ):
             history.messages[places[run_id]][names[test_id]] = text
+        if timed:
+            times = sa.select(columns.run_id, columns.test_id, columns.milliseconds)
+            for run_id, test_id, milliseconds in connection.execute(
+                times.where(chosen, columns.milliseconds.is_not(None))
+            ):
+                history.durations[places[run_id]][names[test_id]] = milliseconds
     for run_id, place in places.items():
         codes = map(int, packed.pop(run_id).split(",")) if run_id in packed else ()
         history.add(place, ((names[code >> 2], code & 3) for code in codes))
@@ -146,11 +152,17 @@ def _save_results(
             again = test_results.delete().where(
                 test_results.c.run_id == run, test_results.c.test_id.in_(tests)
             )
-            for _, test, status, message in connection.execute(again.returning(test_results)):
-                rows[run, test] = rows[run, test].after(Result(status, message or ""))
+            for _, test, status, text, ms in connection.execute(again.returning(test_results)):
+                rows[run, test] = rows[run, test].after(Result(status, text or "", ms))
         values = (
-            {"run_id": run, "test_id": test, "status": status, "message": message or None}
-            for (run, test), (status, message, _) in rows.items()
+            {
+                "run_id": run,
+                "test_id": test,
+                "status": status,
+                "message": text or None,
+                "milliseconds": ms,
+            }
+            for (run, test), (status, text, ms) in rows.items()
         )
         _insert(connection, test_results.insert(), values)
 

@@ -38,6 +38,7 @@ test_results = sa.Table(
     sa.Column("test_id", sa.Integer, primary_key=True),
     sa.Column("status", sa.SmallInteger, nullable=False),
     sa.Column("message", sa.Text),
+    sa.Column("milliseconds", sa.Integer),
     sqlite_with_rowid=False,
 )
 
