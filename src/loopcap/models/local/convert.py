@@ -11,32 +11,44 @@ import numpy as np
 from huggingface_hub.utils.tqdm import tqdm
 from numpy.typing import NDArray
 
-Type = gguf.GGMLQuantizationType
+Type, Token = gguf.GGMLQuantizationType, gguf.TokenType
 _STORED = {"BF16": np.uint16, "F16": np.float16, "F32": np.float32}
+# A checkpoint's class and pre-tokenizers, to llama.cpp's names for them.
+_FAMILIES: dict[tuple[str, ...], tuple[str, str]] = {
+    ("LlamaForCausalLM", "Digits", "ByteLevel"): ("llama", "smollm"),
+    ("SmolLM3ForCausalLM", "Split", "ByteLevel"): ("smollm3", "smaug-bpe"),
+}
 _FOUR_BITS_FROM = 1_000_000_000  # Smaller models lose too much at four bits.
 _ROWS = 64  # Quantised at a time, so that the work stays in the processor's cache.
 
 
 def convertible(config: dict[str, Any], tokenizer: dict[str, Any]) -> bool:
-    """Whether the checkpoint is laid out and tokenised like SmolLM2."""
+    """Return whether the checkpoint is laid out and tokenised like SmolLM2 or SmolLM3."""
+    return _family(config, tokenizer) in _FAMILIES and not config.get("rope_scaling")
+
+
+def _family(config: dict[str, Any], tokenizer: dict[str, Any]) -> tuple[str, ...]:
     steps = (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", [])
-    return (
-        config.get("architectures") == ["LlamaForCausalLM"]
-        and not config.get("rope_scaling")
-        and [step["type"] for step in steps] == ["Digits", "ByteLevel"]
-    )
+    return (*(config.get("architectures") or ()), *(step["type"] for step in steps))
 
 
 def convert(
-    weights: Path, config: dict[str, Any], tokenizer: dict[str, Any], template: str, target: Path
+    shards: Sequence[Path],
+    config: dict[str, Any],
+    tokenizer: dict[str, Any],
+    template: str,
+    target: Path,
 ) -> None:
-    writer = gguf.GGUFWriter(target, "llama")
+    architecture, splitter = _FAMILIES[_family(config, tokenizer)]
+    writer = gguf.GGUFWriter(target, architecture)
+    writer.add_tokenizer_pre(splitter)
     _describe_layout(writer, config)
     _describe_vocabulary(writer, config, tokenizer, template)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     tensors = [
         (names.get_name(name, (".weight", ".bias")) or name, values)
-        for name, values in _read(weights)
+        for shard in shards
+        for name, values in _read(shard)
     ]
     large = sum(values.size for _, values in tensors) >= _FOUR_BITS_FROM
     kinds = [_kind(name, values.shape, large) for name, values in tensors]
@@ -110,15 +122,13 @@ def _describe_vocabulary(
     added = tokenizer["added_tokens"]
     tokens = {number: token for token, number in tokenizer["model"]["vocab"].items()}
     tokens |= {token["id"]: token["content"] for token in added}
-    special = {token["id"] for token in added if token["special"]}
+    # As NORMAL, an added token such as <tool_call> would be split into pieces.
+    kinds = {t["id"]: Token.CONTROL if t["special"] else Token.USER_DEFINED for t in added}
     numbers = range(config["vocab_size"])
     merges = tokenizer["model"]["merges"]
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
     writer.add_token_list([tokens.get(number, f"[PAD{number}]") for number in numbers])
-    writer.add_token_types(
-        [gguf.TokenType.CONTROL if n in special else gguf.TokenType.NORMAL for n in numbers]
-    )
+    writer.add_token_types([kinds.get(number, Token.NORMAL) for number in numbers])
     writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])

@@ -29,6 +29,16 @@ def fetch(repo: str, name: str) -> Path:
         raise _explained(error, f"{repo}/{name}") from error
 
 
+def size(repo: str, name: str) -> int:
+    """Return the file's size in bytes, without downloading it."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    try:
+        return get_hf_file_metadata(hf_hub_url(repo, name)).size or 0
+    except Exception as error:
+        raise _explained(error, f"{repo}/{name}") from error
+
+
 def file_names(repo: str) -> list[str]:
     from huggingface_hub import model_info
 
