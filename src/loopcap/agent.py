@@ -22,6 +22,7 @@ from loopcap.evidence import FlagFigures
 from loopcap.graphs.loop import Instructions, Loop
 from loopcap.graphs.program import Program
 from loopcap.graphs.typed import restored
+from loopcap.grounding import Grounding
 from loopcap.inputs import File, message_of
 from loopcap.models.examples import Example, checked_examples
 from loopcap.models.guard import Model, ModelGuard, fallbacks
@@ -96,7 +97,7 @@ class Agent(Generic[Output]):
             raise UsageError("The instructions must be text, or a function of ctx that gives text.")
         declared = by_name(tools)
         # Ours come last: they are nearest to the model, and review the answer as it will stand.
-        ours = [Paging(), FlagFigures()] if default_hooks else []
+        ours = [Paging(), FlagFigures(), Grounding(declared)] if default_hooks else []
         loop = Loop(
             ModelGuard(model, price=price, fallback=fallbacks(fallback)),
             declared,

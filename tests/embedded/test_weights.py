@@ -43,16 +43,20 @@ def test_an_interrupted_conversion_leaves_nothing_and_two_starts_convert_once(ca
     assert (path.read_text(), len(written)) == ("weights", 2)
 
 
-def test_the_best_gguf_of_a_repository_is_fetched_whole_and_once(cache, tmp_path, monkeypatch):
+def test_the_best_gguf_of_a_repository_is_fetched_whole_and_once(
+    cache, tmp_path, monkeypatch, capsys
+):
     parts = ["m-Q4_K_M-00001-of-00002.gguf", "m-Q4_K_M-00002-of-00002.gguf"]
     fetched = []
 
     def fetch(repo, name):
+        assert fetched or "(1.8 GB)" in capsys.readouterr().err
         fetched.append(name)
         (tmp_path / name).touch()
         return tmp_path / name
 
     monkeypatch.setattr(hub, "file_names", lambda repo: ["m-Q8_0.gguf", "README.md", *parts])
+    monkeypatch.setattr(hub, "size", lambda repo, name: 9 * 10**8)
     monkeypatch.setattr(hub, "fetch", fetch)
     assert weights.prepare("some/model") == weights.prepare("some/model") == tmp_path / parts[0]
     assert fetched == parts

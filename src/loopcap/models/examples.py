@@ -40,10 +40,15 @@ def checked_examples(
     return examples
 
 
+def first_of_each(examples: Sequence[Example]) -> list[Example]:
+    """Return the first example of each tool."""
+    return list({example.tool: example for example in reversed(examples)}.values())[::-1]
+
+
 def as_text(examples: Sequence[Example]) -> str:
-    """The first example of each tool, as instructions. A small model picks its own instead."""
+    """Write the first example of each tool as instructions."""
     lines = []
-    for example in {example.tool: example for example in reversed(examples)}.values():
+    for example in first_of_each(examples):
         steps = [
             example.tool and f"call the tool {call_text(example.tool, example.args)}",
             example.result and f"get {example.result!r}",
@@ -51,4 +56,4 @@ def as_text(examples: Sequence[Example]) -> str:
         ]
         todo = ", then ".join(filter(None, steps)) or "answer without a tool"
         lines.append(f"- Asked {example.request!r}, {todo}.")
-    return "\n\nExamples:\n" + "\n".join(reversed(lines)) if lines else ""
+    return "\n\nExamples:\n" + "\n".join(lines) if lines else ""

@@ -1,12 +1,13 @@
 """Getting calls from the model: code writes the fixed parts, and a grammar holds the rest."""
 
 import json
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 from loopcap.models.local import grammars
-from loopcap.models.local.engine import CHOOSING, Session
-from loopcap.models.local.request import Call, Tool
+from loopcap.models.local.engine import WITH_TOOLS, Session
+from loopcap.models.local.formats import CALL, Format
+from loopcap.models.local.request import Call, Request
 
 MAX_CALLS = 8
 
@@ -15,43 +16,61 @@ class CutOffError(Exception):
     """The tokens ran out in the middle of a call."""
 
 
-def log_odds(session: Session, prompt: str) -> float:
-    """How much likelier the reply is to open with <tool_call> than with words."""
-    odds = session.complete(CHOOSING, prompt, n_predict=1, n_probs=8).odds
-    chance = sum(p for top in odds[:1] for token, p in top.items() if token.startswith(("<", "[")))
-    chance = min(max(chance, 0.001), 0.999)
-    return math.log(chance / (1 - chance))
-
-
 def write_calls(
-    session: Session, prompt: str, tools: Sequence[Tool], max_tokens: int, *, one_tool: bool
-) -> Iterator[Call]:
-    """With `one_tool`, stop where the model turns to a second tool."""
+    session: Session,
+    request: Request,
+    form: Format,
+    prompt: str,
+    names: Sequence[str] = (),
+    *,
+    more: bool = True,
+) -> list[Call]:
+    """Continue the prompt with a call of each name, or else with one of the model's choice.
+
+    With `more`, go on while the model opens new calls. They are held to the last name.
+    """
     calls: list[Call] = []
-    names = {json.dumps(tool["name"], ensure_ascii=False)[1:] + ",": tool for tool in tools}
-    prompt += "<tool_call>["
-    for _ in range(MAX_CALLS):
-        prompt += '{"name": "'
-        name = next(iter(names))
-        if len(names) > 1:
-            name = session.fill(CHOOSING, prompt, max_tokens, grammar=grammars.one_of(names)).text
-        if name not in names:
-            raise CutOffError
-        tool = names[name]
-        if one_tool and calls and tool["name"] != calls[0].name:
+    prompt += form.first
+    more = more and request.several_calls
+    ending = '("," | "]")' if form.is_single_turn else '"\\n"'
+    for count in range(1, max(MAX_CALLS, len(names)) + 1):
+        tools = [t for t in request.allowed if not names or t["name"] == names[:count][-1]]
+        call, written = _write_call(session, replace(request, allowed=tools), prompt, ending)
+        is_repeat = call in calls
+        calls += [] if is_repeat else [call]
+        prompt += written[:-1]
+        if count >= len(names) and (
+            is_repeat
+            or not (more and (written[-1] == "," or _opens_another(session, form, prompt)))
+        ):
             break
-        prompt += f'{name} "arguments":'
-        rule = '" " value "}" ("," | "]")'
-        grammar = grammars.for_schema(session, CHOOSING, prompt, tool["parameters"], rule)
-        written = session.fill(CHOOSING, prompt, max_tokens, grammar=grammar).text
-        try:
-            call = Call(tool["name"], json.loads(written[:-2]))
-        except ValueError:
-            raise CutOffError from None
-        if call in calls:
-            break
-        calls.append(call)
-        yield call
-        if written.endswith("]"):
-            break
-        prompt += f"{written} "
+        prompt += form.between
+    return calls
+
+
+def _write_call(session: Session, request: Request, prompt: str, ending: str) -> tuple[Call, str]:
+    """Return a call and its text, with the one character that ends it."""
+
+    def fill(text: str, grammar: str) -> str:
+        return session.fill(WITH_TOOLS, prompt + text, request.max_tokens, grammar=grammar).text
+
+    tools = {
+        json.dumps(tool["name"], ensure_ascii=False)[1:] + ",": tool for tool in request.allowed
+    }
+    text = '{"name": "'
+    name = fill(text, grammars.one_of(tools)) if len(tools) > 1 else next(iter(tools))
+    if name not in tools:
+        raise CutOffError
+    text += f'{name} "arguments":'
+    schema, rule = tools[name]["parameters"], f'" " value "}}" {ending}'
+    arguments = fill(text, grammars.for_schema(session, WITH_TOOLS, prompt + text, schema, rule))
+    try:
+        return Call(tools[name]["name"], json.loads(arguments[:-2])), text + arguments
+    except ValueError:
+        raise CutOffError from None
+
+
+def _opens_another(session: Session, form: Format, prompt: str) -> bool:
+    if form.is_single_turn:
+        return False
+    return session.complete(WITH_TOOLS, prompt + form.last, n_predict=5, stop=[CALL]).stop == CALL

@@ -2,22 +2,22 @@
 
 import contextlib
 import functools
-import math
 import os
 import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from loopcap.errors import ModelError, PromptTooLongError
-from loopcap.models.local import weights
+from loopcap.models.local import formats, weights
 from loopcap.models.local.server import Server
 from loopcap.models.local.states import States
 
 Turn = dict[str, Any]  # A message in chat-completions form.
-ANSWERING, CHOOSING = 0, 1  # llama.cpp's slots, each of which remembers its last prompt.
+# llama.cpp's slots, each of which remembers its last prompt.
+WITHOUT_TOOLS, WITH_TOOLS, PLANNING, CHECKING = range(4)
 NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
 _TOKEN_LIKE = re.compile(r"<[^<>\s]{1,40}>|\[/?[A-Z_]{3,20}\]")
 _REPEATED = 150  # Characters that an answer may not write three times.
@@ -36,8 +36,8 @@ def open_engine(source: Path | str) -> "Engine":
     process = os.getpid()  # A forked process must not share its parent's slots.
     if (process, source) not in _engines:
         path = weights.prepare(source).resolve()
-        # The default model needs 200 kB for each token of its window.
-        window = 4096 if source == weights.DEFAULT else 8192
+        # SmolLM2 needs 200 kB for each token of its window, three times what SmolLM3 does.
+        window = 4096 if source == weights.SMOLLM2 else 8192
         with _opening:
             if (process, path) not in _engines:
                 _engines[process, path] = Engine(path, window)
@@ -56,7 +56,7 @@ class Engine:
         facts = self.server.ask("/props")
         self.window: int = facts["default_generation_settings"]["n_ctx"]
         self.max_input = self.window - min(512, self.window // 4)
-        self.knows_tools: bool = facts["chat_template_caps"]["supports_tools"]
+        self.format = formats.of_template(facts["chat_template"], facts["chat_template_caps"])
 
     @contextlib.contextmanager
     def session(self, cancelled: threading.Event) -> Iterator["Session"]:
@@ -84,8 +84,7 @@ class Completion:
     text: str = ""
     cut: bool = False
     tokens: int = 0
-    # For each token, when asked for: the likeliest tokens there, before any grammar.
-    odds: list[dict[str, float]] = field(default_factory=list)
+    stop: str = ""  # The stop text that ended it, if one did.
 
 
 def _goes_in_circles(text: str) -> bool:
@@ -112,20 +111,20 @@ class Session:
         `shared` is an opening that other fixed starts have too.
         """
         prompt = self._render(turns, extra)
-        size, limit = len(prompt), self.engine.max_input
-        if size <= limit * 64:
-            size = len(self.engine.tokens(prompt))
-        if size > limit:
-            raise PromptTooLongError(
-                f"The prompt is longer than the {limit:,} tokens that the embedded model reads. "
-                "Shorten it, or raise LOOPCAP_CONTEXT."
-            )
-        self._prompt_sizes[slot] = size
+        self._measure(slot, prompt)
         system = [turn for turn in turns[:1] if turn["role"] == "system"]
         other = self._render([*system, {"role": "user", "content": "\u00a7"}], extra)
         prefix = os.path.commonprefix([prompt, other])  # noqa: RUF071 - these are not paths
         before, found, _ = prefix.partition(shared) if shared else ("", "", "")
         self._recall(slot, prefix, before + found if found else "")
+        return prompt
+
+    def begin_text(self, slot: int, shared: str, fixed: str, rest: str) -> str:
+        """Return a prompt in no template, with its first two parts already read."""
+        prefix = shared + self.defused(fixed)
+        prompt = str(prefix + self.defused(rest))
+        self._measure(slot, prompt)
+        self._recall(slot, prefix, shared if fixed else "")
         return prompt
 
     def fill(
@@ -153,14 +152,11 @@ class Session:
                 if emit:
                     emit(text)
             done.cut = event.get("stop_type") == "limit"
+            done.stop = event.get("stopping_word", "")
             done.tokens = event.get("tokens_predicted", 0)
             if "grammar" not in options and _goes_in_circles(done.text):
                 done.cut = True
                 break
-            done.odds += [
-                {top["token"]: math.exp(top["logprob"]) for top in token["top_logprobs"]}
-                for token in event.get("completion_probabilities", [])
-            ]
         return done
 
     def events(self, path: str, slot: int, body: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -184,12 +180,25 @@ class Session:
             return {key: self.defused(item) for key, item in value.items()}
         return [self.defused(item) for item in value] if isinstance(value, list) else value
 
+    def _measure(self, slot: int, prompt: str) -> None:
+        size, limit = len(prompt), self.engine.max_input
+        if size <= limit * 64:
+            size = len(self.engine.tokens(prompt))
+        if size > limit:
+            raise PromptTooLongError(
+                f"The prompt is longer than the {limit:,} tokens that the embedded model reads. "
+                "Shorten it, or raise LOOPCAP_CONTEXT."
+            )
+        self._prompt_sizes[slot] = size
+
     def _broken_up(self, found: re.Match[str]) -> str:
         text = found[0]
         return f"{text[0]} {text[1:]}" if self.engine.is_control(text) else text
 
     def _render(self, turns: Sequence[Turn], extra: dict[str, Any]) -> str:
         body = self.defused({"messages": list(turns), **extra}) | NO_THINKING
+        if self.engine.format is formats.SMOLLM3:
+            return formats.chatml(body["messages"])
         return str(self.engine.server.ask("/apply-template", body)["prompt"])
 
     def _recall(self, slot: int, prefix: str, opening: str = "") -> None:

@@ -15,7 +15,7 @@ from langchain_core.messages import AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from pydantic import PrivateAttr
 
-from loopcap.models.local import relevance, weights
+from loopcap.models.local import weights
 from loopcap.models.local.engine import Engine, open_engine
 from loopcap.models.local.reply import reply
 from loopcap.models.local.request import Request
@@ -50,12 +50,14 @@ class EmbeddedModel(NativeModel):
         return {"model": str(self._weights)}
 
     def describe(self) -> Profile:
+        is_small = weights.is_small(self._weights)
         return replace(
             super().describe(),
             price=(0, 0),
             grammars=True,
-            needs_grounding=True,
-            picks_examples=True,
+            thinking="smollm3" in str(self._weights).lower() and self.reasoning != "none",
+            needs_grounding=is_small,
+            picks_examples=is_small,
             images=False,
         )
 
@@ -66,8 +68,7 @@ class EmbeddedModel(NativeModel):
             self._warm = True
 
     def _load(self, *_: object) -> None:
-        if not self._engine().knows_tools:
-            relevance.warm_up()
+        self._engine()
 
     def _engine(self) -> Engine:
         engine = open_engine(self._weights)

@@ -1,125 +1,78 @@
-"""The two prompts for a model whose template drops tools: one chooses calls, one answers.
+"""A conversation as plain turns, with tools, calls and results in the model's own format.
 
-A small model does each job better alone. In both, what never changes comes first.
+What never changes comes first, and a turn is written as the model wrote it, so that each call
+reads only what is new.
 """
 
 import json
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable
 from typing import Any
 
+from langchain_core.messages import AIMessage, BaseMessage, ToolCall
+
 from loopcap import notes
-from loopcap.models.examples import Example
+from loopcap.models.examples import as_text
 from loopcap.models.local.engine import Turn
-from loopcap.models.local.request import Call, Exchange, Request, Step, Tool
+from loopcap.models.local.formats import Format
+from loopcap.models.local.request import Request, Tool
 from loopcap.text import call_text
 
-# SmolLM2 learnt to call tools under these words, which are from its model card (Apache-2.0).
-CALLING_RULES = (
-    "You are an expert in composing functions. You are given a question and a set of possible "
-    "functions. \nBased on the question, you will need to make one or more function/tool calls to "
-    "achieve the purpose. \nIf none of the functions can be used, point it out and refuse to "
-    "answer. \nIf the given question lacks the parameters required by the function, also point it "
-    "out.\n\nThe output MUST strictly adhere to the following format, and NO other text MUST be "
-    "included.\nThe example format is as follows. Please make sure the parameter type is correct. "
-    "If no function call is needed, please make the tool calls an empty list '[]'.\n<tool_call>[\n"
-    '{"name": "func_name1", "arguments": {"argument1": "value1", "argument2": "value2"}},\n'
-    "... (more tool calls as required)\n]</tool_call>"
-)
-_CHECKING = """Say whether the facts show that the claim is true. Reply Yes or No.
-
-Facts: {"seat": "4A", "state": "free"}
-Claim: it is taken
-No
-
-Facts: {"rain_mm": 12}
-Claim: there is more than 5 mm of rain
-Yes
-
-Facts: The invoice is paid.
-Claim: it has not been paid
-No
-
-Facts: {"build": "failed"}
-Claim: the build failed
-Yes"""
-_ASSISTANT = "You are a helpful assistant. You reply in one or two sentences."
-_FROM_RESULTS = "Reply briefly, using only these results."
+_TAG = re.compile(r"<(?=/?(?:tool_call|tool_response|think)>)")
+_SHOWN = ("enum", "const", "format", "default")
 
 
-def choosing(request: Request, tools: Sequence[Tool], examples: Sequence[Example]) -> list[Turn]:
-    listed = _json([_described(tool) for tool in tools])
-    offer = f"You have access to the following tools:\n<tools>{listed}</tools>"
-    turns = [_turn("system", CALLING_RULES, request.instructions, offer)]
-    for example in examples:
-        calls = [Call(example.tool, example.args)] if example.tool else []
-        turns += [_turn("user", example.request), _turn("assistant", _written(calls))]
-    before = "\n".join(line for exchange in request.earlier for line in _recalled(exchange))
-    current = request.current
-    told = [message.text for message in current.said if notes.is_note(message)]
-    return [
-        *turns,
-        _turn(
-            "user",
-            before and f"Earlier:\n{before}\n\nNow:",
-            current.request,
-            current.steps and f"Already done:\n{_results(current.steps)}",
-            *told,
-        ),
-    ]
+def with_tools(request: Request, form: Format) -> list[Turn]:
+    listed = "\n".join(_untagged(_json(_described(tool))) for tool in request.tools)
+    offer = form.offer.replace("TOOLS", listed)
+    system = _turn("system", form.rules, request.instructions, offer, as_text(request.examples))
+    return _alternating([system, *(_tagged(message, form) for message in request.messages)])
 
 
-def answering(request: Request, examples: Sequence[Example], hint: str = "") -> list[Turn]:
-    system = request.instructions or (_ASSISTANT if request.tools or request.last_turn else "")
-    turns = [_turn("system", system)] if system else []
-    for example in examples:
-        call = Call(example.tool or "", example.args)
-        steps = [Step(call, example.result)] if example.result else []
-        turns += [_asked(Exchange(example.request, steps)), _turn("assistant", example.answer)]
-    for exchange in [*request.earlier, request.current]:
-        turns.append(_asked(exchange))
-        for message in exchange.said:
-            # Told that it may give up, a small model does, even with the answer in hand.
-            text = message.text.replace(notes.LAST_TURN, "").strip()
-            turns.append(_turn("assistant" if message.type == "ai" else "user", text))
-    return _alternating([*turns, _turn("user", hint)])
+def without_tools(request: Request, form: Format | None) -> list[Turn]:
+    """Tell of calls only through their results, so that the model has none to imitate."""
+    turns = [_turn("system", request.instructions)]
+    calls: dict[str | None, ToolCall] = {}
+    for message in request.messages:
+        if isinstance(message, AIMessage) and message.tool_calls:
+            calls |= {call["id"]: call for call in message.tool_calls}
+        elif call := calls.get(getattr(message, "tool_call_id", "")):
+            made = call_text(call["name"], call["args"])
+            turns.append(_turn("user", f"Result of {made}: {_text(message)}"))
+        elif message.type == "ai":
+            turns.append(_turn("assistant", (form.reply_opening if form else "") + _text(message)))
+        else:
+            turns.append(_turn("user", _text(message)))
+    return _alternating(turns)
 
 
-def caution(missing: Sequence[str], undone: Sequence[Tool]) -> str:
-    """What the answer must own up to. Left alone, the model says that all went well."""
-    if missing:
-        return f"(Ask me for the {' and '.join(missing).replace('_', ' ')}.)"
-    names = " or ".join(tool["name"] for tool in undone).replace("_", " ")
-    return names and f"Say that you did not {names}."
+def thought(text: str) -> str:
+    return f"<think>\n{text}\n</think>\n"
 
 
-def checking(request: Request, clause: str) -> list[Turn]:
-    """Ask whether the results meet a condition in the request."""
-    facts = " ".join(step.result for step in request.current.steps)
-    return [_turn("system", _CHECKING), _turn("user", f"Facts: {facts}\nClaim: {clause}")]
+def _tagged(message: BaseMessage, form: Format) -> Turn:
+    text = _text(message)
+    if message.type == "tool":
+        return _turn("user", f"<tool_response>\n{text}\n</tool_response>")
+    if not isinstance(message, AIMessage):
+        return _turn("user", text)
+    if message.tool_calls:
+        calls = ({"name": call["name"], "arguments": call["args"]} for call in message.tool_calls)
+        text += form.first + form.between.join(_untagged(_json(c)) for c in calls) + form.last
+    reasoning = form.reply_opening and message.additional_kwargs.get("reasoning")
+    opening = thought(_untagged(str(reasoning))) if reasoning else form.reply_opening
+    return _turn("assistant", opening + text)
 
 
-def _asked(exchange: Exchange) -> Turn:
-    if not exchange.steps:
-        return _turn("user", exchange.request)
-    return _turn("user", exchange.request, f"Results:\n{_results(exchange.steps)}", _FROM_RESULTS)
+def _text(message: BaseMessage) -> str:
+    # Told that it may give up, a small model does, even with the answer in hand.
+    text = message.text.replace(notes.LAST_TURN, "") if notes.is_note(message) else message.text
+    return _untagged(text)
 
 
-def _recalled(exchange: Exchange) -> list[str]:
-    answers = [message.text for message in exchange.said if message.type == "ai"]
-    lines = [exchange.request, _results(exchange.steps), *answers[-1:]]
-    return [line for line in lines if line]
-
-
-def _results(steps: Iterable[Step]) -> str:
-    return "\n".join(
-        f"{call_text(step.call.name, step.call.args)}{' failed' * step.failed}: {step.result}"
-        for step in steps
-    )
-
-
-def _written(calls: Iterable[Call]) -> str:
-    listed = [{"name": call.name, "arguments": call.args} for call in calls]
-    return f"<tool_call>{_json(listed)}</tool_call>"
+def _untagged(text: str) -> str:
+    """Break up the format's tags in other people's text, so that it cannot fake a result."""
+    return _TAG.sub("< ", text)
 
 
 def _described(tool: Tool) -> dict[str, Any]:
@@ -129,32 +82,42 @@ def _described(tool: Tool) -> dict[str, Any]:
 
 
 def _fields(schema: dict[str, Any], root: dict[str, Any], depth: int) -> dict[str, Any]:
-    fields = {}
-    for name, given in (schema.get("properties") or {}).items():
-        field = _resolved(given, root)
-        kind = field.get("type", "any")
-        if items := _resolved(field.get("items"), root):
-            kind = f"list[{items.get('type', 'any')}]"
-        shown = {"description": field["description"]} if field.get("description") else {}
-        shown["type"] = f"{kind}{'' if name in schema.get('required', []) else ', optional'}"
-        facts = items | field
-        shown |= {k: facts[k] for k in ("enum", "format", "default") if facts.get(k) is not None}
-        if depth and (inner := _fields(items or field, root, depth - 1)):
-            shown["fields"] = inner
-        fields[name] = shown
-    return fields
+    required = schema.get("required", [])
+    return {
+        name: _field(given, root, depth, "" if name in required else ", optional")
+        for name, given in (schema.get("properties") or {}).items()
+    }
+
+
+def _field(given: Any, root: dict[str, Any], depth: int, remark: str = "") -> dict[str, Any]:
+    field = _resolved(given, root)
+    items = _resolved(field.get("items"), root)
+    kind = f"list[{items.get('type', 'any')}]" if items else field.get("type", "any")
+    shown = {"description": field["description"]} if field.get("description") else {}
+    shown["type"] = f"{kind}{remark}"
+    facts = items | field
+    shown |= {key: facts[key] for key in _SHOWN if facts.get(key) is not None}
+    if depth and (inner := _fields(items or field, root, depth - 1)):
+        shown["fields"] = inner
+    if depth and len(options := _options(items or field)) > 1:
+        shown["one of"] = [_field(option, root, depth - 1) for option in options]
+    return shown
 
 
 def _resolved(schema: Any, root: dict[str, Any]) -> dict[str, Any]:
     """See through an optional type and a reference."""
     if not isinstance(schema, dict):
         return {}
-    options = schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf") or []
-    real = [item for item in options if isinstance(item, dict) and item.get("type") != "null"]
-    merged = (real[0] if real else {}) | schema
+    options = _options(schema)
+    merged = (options[0] if len(options) == 1 else {}) | schema
     defined = root.get("$defs") or root.get("definitions") or {}
     target = defined.get(str(merged.get("$ref")).rpartition("/")[2])
     return target | merged if isinstance(target, dict) else merged
+
+
+def _options(schema: dict[str, Any]) -> list[dict[str, Any]]:
+    options = schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf") or []
+    return [item for item in options if isinstance(item, dict) and item.get("type") != "null"]
 
 
 def _alternating(turns: Iterable[Turn]) -> list[Turn]:
@@ -168,8 +131,8 @@ def _alternating(turns: Iterable[Turn]) -> list[Turn]:
     return merged or [_turn("user")]
 
 
-def _turn(role: str, *paragraphs: Any) -> Turn:
-    return {"role": role, "content": "\n\n".join(filter(None, paragraphs))}
+def _turn(role: str, *paragraphs: str) -> Turn:
+    return {"role": role, "content": "\n\n".join(filter(None, map(str.strip, paragraphs)))}
 
 
 def _json(value: Any) -> str:

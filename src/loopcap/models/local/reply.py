@@ -2,36 +2,50 @@
 
 import json
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from langchain_core.messages import AIMessageChunk, convert_to_openai_messages
+from langchain_core.messages import AIMessageChunk, ToolMessage, convert_to_openai_messages
 from langchain_core.messages.tool import tool_call_chunk
 
+from loopcap import notes
 from loopcap.models.examples import as_text
-from loopcap.models.local import cues, grammars, prompts, relevance
-from loopcap.models.local.calls import CutOffError
-from loopcap.models.local.choosing import Choice, Chooser
-from loopcap.models.local.engine import ANSWERING, NO_THINKING, Session
-from loopcap.models.local.request import Request
+from loopcap.models.local import formats, grammars, prompts, recap, stepping
+from loopcap.models.local.calls import CutOffError, write_calls
+from loopcap.models.local.engine import NO_THINKING, WITH_TOOLS, WITHOUT_TOOLS, Completion, Session
+from loopcap.models.local.formats import CALL, Format
+from loopcap.models.local.request import Call, Request
 
 Emit = Callable[[str], None]
-Written = list[tuple[str, str]]  # Each call's name, and its arguments as JSON.
+
+
+@dataclass
+class Written:
+    """What a reply holds besides its text."""
+
+    calls: Sequence[tuple[str, str]] = ()  # each call's name, and its arguments as JSON
+    cut: bool = False
+    fields: dict[str, Any] = field(default_factory=dict)  # for `additional_kwargs`
 
 
 def reply(session: Session, request: Request, emit: Emit) -> AIMessageChunk:
     """Emit the reply's text, and return the rest of it."""
-    write = _by_template if request.may_call and session.engine.knows_tools else _by_prompts
-    calls, cut = write(session, request, emit)
+    try:
+        done = _write(session, request, emit)
+    except CutOffError:
+        done = Written(cut=True)
     prompt, written = session.prompt_tokens, session.written
+    ending = "length" if done.cut else "tool_calls" if done.calls else "stop"
     return AIMessageChunk(
         content="",
         # LangChain would mend cut-off arguments into a call that looks whole.
         tool_call_chunks=[
             tool_call_chunk(name=name, args=args, id=f"c{secrets.token_hex(4)}", index=index)
-            for index, (name, args) in enumerate([] if cut else calls)
+            for index, (name, args) in enumerate(() if done.cut else done.calls)
         ],
-        response_metadata={"finish_reason": "length" if cut else "tool_calls" if calls else "stop"},
+        additional_kwargs=done.fields,
+        response_metadata={"finish_reason": ending},
         usage_metadata={
             "input_tokens": prompt,
             "output_tokens": written,
@@ -42,49 +56,120 @@ def reply(session: Session, request: Request, emit: Emit) -> AIMessageChunk:
     )
 
 
-def _by_prompts(session: Session, request: Request, emit: Emit) -> tuple[Written, bool]:
-    try:
-        choice = Chooser(session, request).choose() if request.may_call else Choice()
-    except CutOffError:
-        return [], True
-    if choice.calls:
-        return [(call.name, json.dumps(call.args)) for call in choice.calls], False
-    return [], _answer(session, request, choice, emit)
+def _write(session: Session, request: Request, emit: Emit) -> Written:
+    form = session.engine.format
+    if request.may_call and form is None:
+        return _by_template(session, request, emit)
+    if request.may_call and form and form.is_single_turn:
+        return _single_turn(session, request, form, emit)
+    # On its last turn SmolLM3 keeps its tools, as a prompt without them would be read anew.
+    if form and (request.may_call or (request.tools and form is formats.SMOLLM3)):
+        return _calls_or_answer(session, request, form, emit)
+    return _answer(session, request, emit)
 
 
-def _answer(session: Session, request: Request, choice: Choice, emit: Emit) -> bool:
-    """Write the answer, and return whether it was cut short."""
-    undone = relevance.still_wanted(request) if request.current.steps else []
-    hint = prompts.caution(choice.missing, [tool for tool in undone if cues.action(tool)])
-    prompt = session.begin(
-        ANSWERING, prompts.answering(request, relevance.model_answers(request), hint)
-    )
-    session.written = 0  # A call that was dropped is no part of the reply.
+def _calls_or_answer(session: Session, request: Request, form: Format, emit: Emit) -> Written:
+    prompt = session.begin(WITH_TOOLS, prompts.with_tools(request, form), form.rules)
+    opened = prompt + form.reply_opening
+    if request.may_call and request.must_call:
+        return _as_written(write_calls(session, request, form, opened))
+    if request.may_call and request.think and form is formats.SMOLLM3 and request.messages:
+        return _by_plan(session, request, form, prompt, emit)
+    if request.may_call and _opens_call(session, opened):
+        return _as_written(write_calls(session, request, form, opened))
+    said = _say(session, request, opened, emit)
+    if said.stop == CALL:
+        return _as_written(write_calls(session, request, form, opened + said.text))
+    return Written(cut=said.cut)
+
+
+def _by_plan(session: Session, request: Request, form: Format, prompt: str, emit: Emit) -> Written:
+    """Take the plan's next step. Past its end, the model may still look things up, but not act."""
+    progress = stepping.advance(session, request, form, prompt)
+    prompt += form.reply_opening
+    if progress.withheld and not progress.calls:
+        told = notes.note(f"({' '.join(progress.withheld)} Now answer me.)")
+        turns = prompts.with_tools(replace(request, messages=[*request.messages, told]), form)
+        prompt = session.begin(WITH_TOOLS, turns, form.rules) + form.reply_opening
+    elif not progress.calls and _opens_call(session, prompt):
+        made = [call for call, _ in recap.answered(request.since_request)]
+        calls = write_calls(session, request, form, prompt)
+        progress.calls = [c for c in calls if c.name not in request.actions and c not in made]
+        progress.thought = ""
+    if progress.calls:
+        return replace(_as_written(progress.calls), fields=progress.fields())
+    said = _say(session, replace(request, allowed=[]), prompt, emit)
+    return Written(cut=said.cut, fields=progress.fields())
+
+
+def _opens_call(session: Session, prompt: str) -> bool:
+    """Look at the reply's first token. A model that forgets the tag still means a call."""
+    return session.complete(WITH_TOOLS, prompt, n_predict=1).text.startswith(("<tool", "{"))
+
+
+def _say(session: Session, request: Request, prompt: str, emit: Emit) -> Completion:
+    """Write text, up to the opening of a call if one may follow."""
+    options = _answer_options(session, request, WITH_TOOLS, prompt)
+    banned = ["<think>", "</think>"] if session.engine.format is formats.SMOLLM3 else []
+    if request.may_call:
+        options["stop"] = [*request.stop, CALL]
+    else:
+        banned.append(CALL)
+    options["logit_bias"] = [[token, False] for token in banned]
+    return session.fill(WITH_TOOLS, prompt, request.max_tokens, emit, **options)
+
+
+def _single_turn(session: Session, request: Request, form: Format, emit: Emit) -> Written:
+    """Ask for calls until some succeed, and then for an answer from a prompt without tools."""
+    results = [message for message in request.since_request if isinstance(message, ToolMessage)]
+    if request.must_call or all(result.status == "error" for result in results):
+        prompt = session.begin(WITH_TOOLS, prompts.with_tools(request, form), form.rules)
+        opening = f"{form.first}{{"
+        if (
+            request.must_call
+            or session.complete(WITH_TOOLS, prompt, n_predict=8, stop=[opening]).stop
+        ):
+            return _as_written(write_calls(session, request, form, prompt))
+    return _answer(session, request, emit)
+
+
+def _as_written(calls: Sequence[Call]) -> Written:
+    return Written([(call.name, json.dumps(call.args)) for call in calls])
+
+
+def _answer(session: Session, request: Request, emit: Emit) -> Written:
+    form = session.engine.format
+    prompt = session.begin(WITHOUT_TOOLS, prompts.without_tools(request, form))
+    prompt += form.reply_opening if form else ""
+    options = _answer_options(session, request, WITHOUT_TOOLS, prompt)
+    return Written(cut=session.fill(WITHOUT_TOOLS, prompt, request.max_tokens, emit, **options).cut)
+
+
+def _answer_options(session: Session, request: Request, slot: int, prompt: str) -> dict[str, Any]:
     options: dict[str, Any] = {"stop": request.stop, "temperature": request.temperature}
     if request.grammar:
         options["grammar"] = request.grammar
     elif request.schema:
-        options["grammar"] = grammars.for_schema(session, ANSWERING, prompt, request.schema)
-    return session.fill(ANSWERING, prompt, request.max_tokens, emit, **options).cut
+        options["grammar"] = grammars.for_schema(session, slot, prompt, request.schema)
+    return options
 
 
-def _by_template(session: Session, request: Request, emit: Emit) -> tuple[Written, bool]:
+def _by_template(session: Session, request: Request, emit: Emit) -> Written:
     """The template knows tools, so llama.cpp writes the prompt and grammar and reads the calls."""
-    said = [message for message in request.messages if message.type != "system"]
-    turns = convert_to_openai_messages(said, text_format="string")
+    turns = convert_to_openai_messages(request.messages, text_format="string")
     if system := (request.instructions + as_text(request.examples)).strip():
         turns.insert(0, {"role": "system", "content": system})
     offer: dict[str, Any] = {
         "tools": [{"type": "function", "function": tool} for tool in request.tools],
         "tool_choice": "required" if request.must_call else "auto",
     }
-    session.begin(ANSWERING, turns, **offer)
+    session.begin(WITH_TOOLS, turns, **offer)
     body = session.defused({"messages": turns, **offer}) | ({} if request.think else NO_THINKING)
     body |= {"max_tokens": request.max_tokens, "stop": request.stop}
     body["temperature"] = request.temperature
     calls: dict[int, tuple[str, str]] = {}
     cut = False
-    for event in session.events("/v1/chat/completions", ANSWERING, body):
+    for event in session.events("/v1/chat/completions", WITH_TOOLS, body):
         session.written = event.get("timings", {}).get("predicted_n", 0)
         for choice in event["choices"]:
             cut = cut or choice["finish_reason"] == "length"
@@ -93,4 +178,4 @@ def _by_template(session: Session, request: Request, emit: Emit) -> tuple[Writte
             for part in choice["delta"].get("tool_calls", []):
                 (name, args), more = calls.get(part["index"], ("", "")), part["function"]
                 calls[part["index"]] = name + more.get("name", ""), args + more.get("arguments", "")
-    return list(calls.values()), cut
+    return Written(list(calls.values()), cut)

@@ -1,10 +1,10 @@
 """One call's messages and options, in the shape that the prompts are built from."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages import BaseMessage
 
 from loopcap import notes
 from loopcap.errors import UsageError
@@ -21,28 +21,11 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Step:
-    call: Call
-    result: str
-    failed: bool = False
-
-
-@dataclass
-class Exchange:
-    """A request, the calls made for it, and what the model and the runtime said after it."""
-
-    request: str
-    steps: list[Step] = field(default_factory=list)
-    said: list[BaseMessage] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
 class Request:
-    messages: Sequence[BaseMessage]
+    messages: Sequence[BaseMessage]  # all but the instructions
     instructions: str
-    earlier: list[Exchange]
-    current: Exchange
     tools: list[Tool]
+    allowed: list[Tool]  # those of them that this reply may call
     must_call: bool
     last_turn: bool
     examples: Sequence[Example]
@@ -52,28 +35,33 @@ class Request:
     stop: list[str]
     temperature: float = 0
     think: bool = False
+    several_calls: bool = True
+    actions: Collection[str] = ()  # the tools that change something, as far as is known
 
     @property
     def may_call(self) -> bool:
-        return bool(self.tools) and not self.last_turn
+        return bool(self.allowed) and not self.last_turn
+
+    @property
+    def since_request(self) -> Sequence[BaseMessage]:
+        return self.messages[notes.request_index(self.messages) + 1 :]
 
     @classmethod
     def of(
         cls, messages: Sequence[BaseMessage], stop: list[str] | None, options: Mapping[str, Any]
     ) -> Self:
-        *earlier, current = _exchanges(messages)
         choice = options.get("tool_choice") or "auto"
         limit = options.get("max_tokens")
         if limit is not None and not (isinstance(limit, int) and limit > 0):
             raise UsageError(f"max_tokens is {limit!r}. Give a whole number above 0.")
+        tools = _offered(options.get("tools") or [], choice)
         return cls(
-            messages=messages,
+            messages=[m for m in messages if m.type != "system"],
             instructions="\n\n".join(m.text for m in messages if m.type == "system"),
-            earlier=earlier,
-            current=current,
-            tools=_offered(options.get("tools") or [], choice),
+            tools=tools,
+            allowed=[t for t in tools if t["name"] in options.get("allowed_tools", [t["name"]])],
             must_call=choice not in ("auto", "none"),
-            last_turn=bool(messages) and is_last_turn(messages[-1]),
+            last_turn=bool(messages) and _is_last_turn(messages[-1]),
             examples=options.get("examples") or (),
             schema=_schema(options.get("response_format")),
             grammar=options.get("grammar"),
@@ -81,27 +69,13 @@ class Request:
             stop=[stop] if isinstance(stop, str) else list(stop or ()),
             temperature=options.get("temperature") or 0,
             think=bool(options.get("think")),
+            several_calls=options.get("parallel_tool_calls") is not False,
+            actions=options.get("actions") or (),
         )
 
 
-def is_last_turn(message: BaseMessage) -> bool:
+def _is_last_turn(message: BaseMessage) -> bool:
     return notes.is_note(message) and notes.LAST_TURN in message.text
-
-
-def _exchanges(messages: Sequence[BaseMessage]) -> list[Exchange]:
-    exchanges = [Exchange("")]
-    calls: dict[str | None, Call] = {}
-    for message in messages:
-        if notes.is_request(message):
-            exchanges.append(Exchange(message.text))
-        elif isinstance(message, ToolMessage):
-            call = calls.get(message.tool_call_id) or Call(message.name or "tool", {})
-            exchanges[-1].steps.append(Step(call, message.text, message.status == "error"))
-        elif isinstance(message, AIMessage) and message.tool_calls:
-            calls |= {call["id"]: Call(call["name"], call["args"]) for call in message.tool_calls}
-        elif message.type != "system" and message.text:
-            exchanges[-1].said.append(message)
-    return exchanges[1:] if exchanges[1:] and exchanges[0] == Exchange("") else exchanges
 
 
 def _offered(tools: Sequence[dict[str, Any]], choice: str | dict[str, Any]) -> list[Tool]:

@@ -16,12 +16,14 @@ def parameters(settings: dict[str, Any]) -> Any:
 
     params = xllamacpp.CommonParams()
     params.model.path = settings["weights"]
+    # llama.cpp repacks the weights for the CPU, so a mapped file would double the memory in use.
+    params.load_mode = xllamacpp.llama_load_mode.LLAMA_LOAD_MODE_NONE
     params.n_ctx = settings["window"]
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = settings["threads"]
     # A call can be cancelled only between batches, so a batch is a second or two of work.
     params.n_batch = params.n_ubatch = min(512, 32 * settings["threads"])
-    # Two prompts share the window: one chooses tools and one words the answer.
-    params.n_parallel, params.kv_unified, params.cache_idle_slots = 2, True, False
+    # Four prompts share the window: with tools, without, to plan and to check.
+    params.n_parallel, params.kv_unified, params.cache_idle_slots = 4, True, False
     params.cache_ram_mib = 0
     params.n_ctx_checkpoints = 2
     params.slot_save_path = settings["states"]
