@@ -6,6 +6,7 @@ A hook is any object with some of these methods, sync or async:
     wrap_model_call(ctx, request, call_next)   returns the model's reply
     wrap_tool_call(ctx, call, call_next)       returns the call's result
     review_answer(ctx, answer)                 returns the answer, or raises Retry(reason)
+    check_message(text)                        raises UsageError to refuse it before it is stored
 
 `call_next` leads into the guards, so no hook can get round the budget, an approval or the ledger.
 """
@@ -26,7 +27,8 @@ from loopcap.errors import UsageError
 from loopcap.events import Notice
 from loopcap.models.examples import Example
 from loopcap.models.profile import Profile
-from loopcap.outcome import Evidence, Pending, Usage
+from loopcap.notes import is_request, request_index
+from loopcap.outcome import Evidence, Pending, Step, Usage
 from loopcap.runtime.run import Run, StopRun, running
 from loopcap.store import history
 from loopcap.store.records import Call
@@ -36,7 +38,7 @@ T = TypeVar("T")
 Method = Callable[..., Any]
 Handler = Callable[[Any], Coroutine[Any, Any, Any]]
 
-METHODS = ("on_message", "wrap_model_call", "wrap_tool_call", "review_answer")
+METHODS = ("check_message", "on_message", "wrap_model_call", "wrap_tool_call", "review_answer")
 _GRACE_SECONDS = 1.0  # for a hook to pass on what its `call_next` gave at the deadline
 
 
@@ -76,6 +78,7 @@ class RunContext:
     pending: Sequence[Pending] = ()  # in `on_message`, the calls that the thread waits on
     unverified: list[str] = field(default_factory=list)  # `review_answer` may add to these
     output: Any = None  # and set this, on an agent without an `output_type`
+    footnotes: list[str] = field(default_factory=list)  # lines to add once all reviews are done
     confirmed: bool | None = None  # `on_message` sets it if the text is a yes or no to `pending`
     _loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop, repr=False)
 
@@ -107,6 +110,16 @@ class RunContext:
     def evidence(self) -> list[Evidence]:
         """The calls of this run that have run, those of sub-agents too."""
         return [call.evidence() for call in list(self._run.ledger.values()) if call.ran]
+
+    @property
+    def conversation(self) -> list[BaseMessage]:
+        """The user's messages and the answers to them, up to the one that is being answered."""
+        said = self.messages[: request_index(self.messages) + 1]
+        return [m for m in said if is_request(m) or (m.type == "ai" and not vars(m)["tool_calls"])]
+
+    def show_plan(self, steps: Iterable[Step]) -> None:
+        """Set the outcome's `plan`, for a hook that chooses the calls itself."""
+        self._run.progress.plan = list(steps)
 
     def state(self, kind: type[T]) -> T:
         """Return the run's instance of a dataclass or pydantic model. It is stored with the run."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from types import SimpleNamespace as Hook
 
 import pytest
+from langchain_core.messages import AIMessage
 
 from loopcap import Agent, Planner, Retry, ToolError, tool
 from loopcap.errors import UsageError
@@ -263,3 +264,33 @@ def test_without_the_default_hooks_nothing_is_paged_or_flagged(shop):
 def test_a_hook_that_would_never_be_called_is_refused(hook, says):
     with pytest.raises(UsageError, match=says):
         Agent(hooks=[hook])
+
+
+def test_footnotes_follow_the_answer_and_are_not_checked_as_its_claims(shop):
+    def cite(ctx, answer):
+        ctx.footnotes += [f"[{n}] {m.text}" for n, m in enumerate(ctx.conversation, 71)]
+        return answer
+
+    agent = shop.agent(REFUND, "Done", "Yes", hooks=[Hook(review_answer=cite)])
+    agent.run("Go", thread_id="t")
+    outcome = agent.run("Sure?", thread_id="t")
+    assert outcome.answer == "Yes\n\n[71] Go\n[72] Done\n\n[71] Go\n[73] Sure?"
+    assert outcome.unverified == []
+
+
+def test_a_hooks_own_call_does_not_use_up_the_last_cycle(shop):
+    def read_first(ctx, request, call_next):
+        asked = {"id": None, "name": "get_order", "args": {"order_id": "1"}}
+        return call_next(request) if ctx.evidence else AIMessage("", tool_calls=[asked])
+
+    agent = shop.agent("Found", hooks=[Hook(wrap_model_call=read_first)], budget={"cycles": 1})
+    assert (agent.run("Go").answer, len(shop.reads)) == ("Found", 1)
+
+
+def test_check_message_refuses_before_anything_is_stored(shop, db):
+    def refuse(text):
+        raise UsageError("No cards.")
+
+    with pytest.raises(UsageError, match="No cards"):
+        shop.agent(hooks=[Hook(check_message=refuse)]).run("Card 4111")
+    assert "4111" not in stored_text(db)

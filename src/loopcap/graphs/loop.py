@@ -83,6 +83,8 @@ class Loop:
         if (reply := await self.decide(run, messages)) is None:
             limit = "cycles" if spent + 1 >= run.budget.cycles else limit
             reply = await self.ask(run, await self._request(run, messages, tools, limit))
+            if limit == "cycles" and run.usage.cycles == spent:
+                limit = None  # A hook replied, so the last cycle is still to come.
         if (turn := await self._take_calls(run, messages, reply, tools, limit)) is not None:
             return turn
         text = replies.text_of(reply)
@@ -214,6 +216,8 @@ class Loop:
             if not (isinstance(said, str) and said.strip()):
                 raise UsageError(f"review_answer returned {said!r:.40}. Return the answer.")
             answer = storable(said)
+        if ctx.footnotes:
+            answer = storable("\n".join([answer, "", *ctx.footnotes]))
         ending = Ending(status="answered", answer=answer, unverified=ctx.unverified)
         if self.output_type is None:
             return ending.model_copy(update={"output": storable_json(ctx.output)})

@@ -67,6 +67,8 @@ class Program:
 
     def check_message(self, text: str) -> None:
         """Raise for a message that this agent could never answer, before it is accepted."""
+        for check in hooks.methods(self.loop.hooks, "check_message"):
+            check(text)
 
     async def execute(self, run: Run, messages: list[BaseMessage]) -> Ending:
         # The budget ends a run, so LangGraph's own limit must never come first.
