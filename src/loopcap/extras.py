@@ -9,6 +9,7 @@ from loopcap.errors import UsageError
 MODULES = {
     "anthropic": ["langchain_anthropic"],
     "documents": ["dateutil", "lxml", "mammoth", "openpyxl", "snowballstemmer"],
+    "langchain": ["langchain"],
     "local": [
         "filelock",
         "gguf",

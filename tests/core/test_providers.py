@@ -206,7 +206,7 @@ def test_ollama_gets_its_real_window_and_may_not_cut(agent, server, shop):
 
 def claude(*content, stop="end_turn"):
     usage = {"input_tokens": 10, "output_tokens": 5, "cache_read_input_tokens": 90}
-    fields = {"id": "m", "type": "message", "role": "assistant", "model": "claude-sonnet-4-5"}
+    fields = {"id": "m", "type": "message", "role": "assistant", "model": "claude-haiku-4-5"}
     return ok({**fields, "content": content, "stop_reason": stop, "usage": usage})
 
 
@@ -216,16 +216,16 @@ def test_anthropic(agent, server, shop):
     replies = [
         refuses(529, "Overloaded", {"Retry-After": "0"}),
         refuses(400, "`temperature` is deprecated for this model"),
-        claude({**use, "input": {"order_id": ""}}, stop="max_tokens"),
+        claude({**use, "id": "toolu_0", "input": {"order_id": ""}}, stop="max_tokens"),
         claude(thinking, use, stop="tool_use"),
         refuses(400, "Invalid `thinking` block: it is bound to a different conversation"),
         claude({"type": "text", "text": "Done"}),
     ]
-    outcome = agent("anthropic:claude-sonnet-4-5", *replies).run("Go")
+    outcome = agent("anthropic:claude-haiku-4-5", *replies).run("Go")
     assert (outcome.answer, shop.refunds, outcome.usage.input_tokens) == ("Done", [("1", 10)], 300)
     *_, asked, answered = server.bodies[-2]["messages"]
-    assert asked["content"] == [thinking, {**use, "id": outcome.evidence[0].id}]
-    assert answered["content"][0]["tool_use_id"] == outcome.evidence[0].id
+    assert asked["content"] == [thinking, use]
+    assert answered["content"][0]["tool_use_id"] == use["id"]
     assert server.bodies[-1]["messages"][2]["content"][0]["is_error"]
     assert "signature" not in str(server.bodies[-1])
 

@@ -90,7 +90,7 @@ class Loop:
         text = replies.text_of(reply)
         if GIVE_UP in text and (limit or text.strip("*`. ") == GIVE_UP):
             raise StopRun(limit or "loop")
-        if not (mistake := replies.mistake_in(reply, tools)):
+        if not (mistake := replies.mistake_in(reply, tools, messages)):
             try:
                 ending = await self.conclude(run, messages, text)
                 return Turn(ending=ending, reply_id=reply.id if ending.answer == text else None)

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import random
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,31 +12,34 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
+from langchain_core.runnables import Runnable
 from pydantic_core import to_json
 
-from loopcap import tracing
-from loopcap.blocking import OutOfTimeError, call_user, within, without_exit
+from loopcap.blocking import OutOfTimeError, within, without_exit
 from loopcap.errors import ModelError, UsageError
-from loopcap.events import ModelCalled, Notice
+from loopcap.events import ModelCalled, Notice, TextDelta
 from loopcap.hooks import ModelRequest
 from loopcap.models import spending, window
 from loopcap.models.examples import as_text
-from loopcap.models.faults import Fault, classify
+from loopcap.models.faults import Fault
 from loopcap.models.native import NativeModel
-from loopcap.models.prices import Prices
+from loopcap.models.prices import Prices, prices_of
 from loopcap.models.profile import Profile
-from loopcap.models.providers.naming import PROVIDERS, default_name, load_model
-from loopcap.models.streaming import streamed
+from loopcap.models.providers.endpoints import key_advice
+from loopcap.models.providers.naming import default_name, load_model
+from loopcap.models.replies import refusal_in
+from loopcap.models.sending import Request, Sender
+from loopcap.models.streaming import Draft
+from loopcap.models.wrappers import Unwrapped, unwrap
 from loopcap.runtime.run import Run, StopRun
 
 DEFAULT_WINDOW = 128_000
 OUTPUT_TOKENS = 4096
-_ATTEMPTS = {"outage": 4, "rate_limit": 7, "too_long": 5}
-_ATTEMPTS_BEFORE_FALLBACK = {"outage": 2, "rate_limit": 2, "too_long": 5}
-_THINKING_BLOCKS = ("thinking", "redacted_thinking")
+_ATTEMPTS = {"outage": 4, "rate_limit": 7, "too_long": 5, "reply_limit": 4}
+_ATTEMPTS_BEFORE_FALLBACK = {"outage": 2, "rate_limit": 2, "too_long": 5, "reply_limit": 4}
 _TAPED = ("content", "tool_calls", "invalid_tool_calls", "additional_kwargs", "response_metadata")
 
-Model = str | BaseChatModel
+Model = str | Runnable[Any, Any]
 
 
 @dataclass
@@ -49,7 +53,7 @@ class ModelGuard:
 
     def __init__(
         self,
-        model: Model | None = None,
+        model: Model | Unwrapped | None = None,
         base_url: str | None = None,
         api_key_env: str | None = None,
         price: tuple[float, float] | None = None,
@@ -60,23 +64,27 @@ class ModelGuard:
         if price is not None and not (len(price) == 2 and all(0 <= p < math.inf for p in price)):
             raise UsageError("A price is two numbers: dollars for a million tokens in, and out.")
         self.is_default = model is None
-        self.given = model if model is not None else default_name()
+        first, *others = unwrap(default_name() if model is None else model)
+        for other in reversed(others):
+            fallback = ModelGuard(other, fallback=fallback)
+        self.given = first if first.is_wrapped else first.model
         self.base_url, self.api_key_env, self.price = base_url, api_key_env, price
         self.settings, self.fallback = settings or {}, fallback
-        self.name = self.given if isinstance(self.given, str) else _name_of(self.given)
-        self._learned_window = math.inf
-        self._drops_thinking = False
+        self.name = self.given if isinstance(self.given, str) else _name_of(first.model)
+        self._learned_window: int | None = None
+        self._longest_reply = sys.maxsize
 
     @cached_property
     def model(self) -> BaseChatModel:
         if isinstance(self.given, str):
             key_env = self.api_key_env
             return load_model(self.given, self.base_url, api_key_env=key_env, **self.settings)
-        if not hasattr(self.given, "ainvoke"):
+        model: BaseChatModel = unwrap(self.given)[0].model
+        if not hasattr(model, "ainvoke"):
             raise UsageError(f"{self.name} is not a model. Give a name or a LangChain chat model.")
         if self.settings:
             raise UsageError(f"The agent made {self.name} itself. Give it its settings there.")
-        return self.given
+        return model
 
     @property
     def profile(self) -> Profile:
@@ -85,12 +93,19 @@ class ModelGuard:
         return Profile(window=(getattr(self.model, "profile", None) or {}).get("max_input_tokens"))
 
     @cached_property
+    def sender(self) -> Sender:
+        given = self.given
+        return Sender(self.name, given if isinstance(given, Unwrapped) else Unwrapped(self.model))
+
+    @cached_property
     def prices(self) -> Prices:
-        provider, _, model = self.name.partition(":")
-        per_million = self.price or self.profile.price or ((0, 0) if provider == "ollama" else None)
-        if provider in PROVIDERS:
-            return Prices(provider, model, per_million)
-        return Prices(None, self.name, per_million)
+        return prices_of(self.name, self.model, self.price or self.profile.price)
+
+    @property
+    def window(self) -> int | None:
+        """The model's input tokens, as a server's refusal, the model or the price list has it."""
+        known = (self._learned_window, self.profile.window or self.prices.window)
+        return min(filter(None, known), default=None)
 
     def check(self, *, needs_price: bool) -> None:
         """Raise now, before a message is accepted, for what would fail its first call."""
@@ -138,6 +153,8 @@ class ModelGuard:
                 return await guard._reply(run, request)
             except StopRun as stop:
                 gives_way = stop.reason in ("model_error", "time") and run.seconds_left > 0
+                if gives_way and guard.fallback and stop.__cause__:
+                    gives_way = isinstance(stop.__cause__, unwrap(guard.given)[0].gives_way_on)
                 if not (guard.fallback and gives_way):
                     raise
                 run.state(ModelState).gave_way.append(guard.name)
@@ -163,30 +180,36 @@ class ModelGuard:
 
     async def _persist(self, run: Run, request: ModelRequest, reserved: float) -> AIMessage:
         for attempt in count(1):
-            messages, tools, estimate = self._fit(run, request)
-            allowance = spending.allowance(run, self.prices, estimate)
+            assumed = min(self.window or DEFAULT_WINDOW, run.state(ModelState).window or math.inf)
+            messages, tools, estimate = self._fit(run, request, assumed)
+            allowance = min(spending.allowance(run, self.prices, estimate), self._longest_reply)
             if attempt == 1:
                 run.emit(ModelCalled(model=self.name, cycle=run.usage.cycles + 1))
+            sent = Request(messages, tools, self._options(request), allowance, None, run.thread_id)
             try:
-                reply = await self._send(run, request, messages, tools, allowance)
+                reply = await self._send(run, sent, streams=request.streams and run.wants_deltas)
             except AssertionError:
                 raise  # A test's model has a complaint.
             except Exception as error:
-                fault = classify(error, self._key)
+                fault = self.sender.fault(error)
                 if fault.kind != "mistake":
-                    await self._recover(run, fault, attempt, estimate, reserved)
+                    self._give_up_if_useless(error, fault, attempt)
+                    if not self._learn(run, fault, sent, assumed, estimate):
+                        await self._wait(run, fault, attempt, reserved)
                     continue
                 marks = {"finish_reason": "tool_use_failed", "error": fault.text}
                 reply = AIMessage(fault.generation, response_metadata=marks)
             spending.charge(run, self.prices, reply, estimate)
+            if refusal := refusal_in(reply):
+                raise StopRun("model_error", self.advice(Fault("declined", refusal)))
             return reply
         raise AssertionError("unreachable")
 
-    def _fit(self, run: Run, request: ModelRequest) -> tuple[list[BaseMessage], list[Any], int]:
+    def _fit(
+        self, run: Run, request: ModelRequest, tokens: float
+    ) -> tuple[list[BaseMessage], list[Any], int]:
         profile, messages = self.profile, request.messages
         system = request.instructions + as_text(() if profile.picks_examples else request.examples)
-        guessed = run.state(ModelState).window or math.inf
-        tokens = min(profile.window or DEFAULT_WINDOW, self._learned_window, guessed)
         fixed = window.length(system) + len(to_json([request.tools, request.pager]))
         room = (tokens - min(OUTPUT_TOKENS, tokens / 4)) * window.CHARS_PER_TOKEN - fixed
         if not profile.images and any(map(window.has_files, messages)):
@@ -206,93 +229,63 @@ class ModelGuard:
                 "Older parts of the conversation are left out to fit the model's window "
                 "and the run's budget."
             )
-        messages = fitted.messages
-        if self._drops_thinking:
-            messages = [_without_thinking(message) for message in messages]
         pager = [request.pager] if request.pager and fitted.has_excerpts else []
         estimate = math.ceil((fixed + fitted.chars) / window.CHARS_PER_TOKEN)
         opening = [SystemMessage(system.strip())] if system.strip() else []
-        return [*opening, *messages], [*request.tools, *pager], estimate
+        return [*opening, *fitted.messages], [*request.tools, *pager], estimate
 
-    async def _send(
-        self,
-        run: Run,
-        request: ModelRequest,
-        messages: list[BaseMessage],
-        tools: list[Any],
-        allowance: int,
-    ) -> AIMessage:
-        with tracing.chat_span(self.name, self.model) as span:
-            model: Any = self.model
-            if isinstance(model, NativeModel):
-                options = {**request.options, **({"tools": tools} if tools else {})}
-                if allowance < options.get("max_tokens", OUTPUT_TOKENS * 4):
-                    options["max_tokens"] = allowance
-                if self.profile.picks_examples and request.examples:
-                    options["examples"] = list(request.examples)
-                if not self.profile.thinking:  # A hook may have asked it of another model.
-                    options.pop("think", None)
-                if request.streams and run.wants_deltas:
-                    reply = await streamed(run, model, messages, options)
-                else:
-                    reply = await model.answer(messages, **options)
-            else:
-                if allowance < (getattr(model, "max_tokens", None) or 0):
-                    model = model.model_copy(update={"max_tokens": allowance})
-                reply = await call_user(_with_tools(run, model, tools).ainvoke, messages)
-            tracing.add_exchange(span, messages, reply)
-            return reply
+    def _options(self, request: ModelRequest) -> dict[str, Any]:
+        options, profile = dict(request.options), self.profile
+        if profile.picks_examples and request.examples:
+            options["examples"] = list(request.examples)
+        if not profile.thinking:  # A hook may have asked it of another model.
+            options.pop("think", None)
+        return options
 
-    async def _recover(
-        self, run: Run, fault: Fault, attempt: int, estimate: int, reserved: float
-    ) -> None:
-        """Get ready for another attempt, or raise if none would help."""
-        if fault.kind == "refused" and self._adapt(fault.text):
-            return
-        if attempt >= (_ATTEMPTS_BEFORE_FALLBACK if self.fallback else _ATTEMPTS).get(
-            fault.kind, 0
-        ):
-            raise StopRun("model_error", self._advice(fault))
-        if fault.kind == "too_long":
-            if fault.limit and fault.limit < self._learned_window:
-                self._learned_window = fault.limit
-            else:
-                run.state(ModelState).window = int(estimate * 0.9)
-            return
-        wait = fault.wait if fault.wait is not None else 2**attempt / 4
+    async def _send(self, run: Run, request: Request, *, streams: bool) -> AIMessage:
+        draft = Draft(lambda text: run.emit(TextDelta(text=text)))
+        request.on_text = draft.add if streams else None
+        try:
+            return await self.sender.send(request)
+        except asyncio.CancelledError:
+            if streams:
+                run.progress.draft = draft.shown  # The user has seen it, so the thread keeps it.
+            raise
+
+    def _give_up_if_useless(self, error: Exception, fault: Fault, attempt: int) -> None:
+        most = (_ATTEMPTS_BEFORE_FALLBACK if self.fallback else _ATTEMPTS).get(fault.kind, 0)
+        if fault.kind in ("outage", "rate_limit", "refused"):
+            most = self.sender.given.attempts_for(error) or most
+        if attempt >= most:
+            raise StopRun("model_error", self.advice(fault)) from error
+
+    def _learn(self, run: Run, fault: Fault, sent: Request, assumed: float, estimate: int) -> bool:
+        """Take in a limit. It is judged by what this attempt assumed, as runs learn together."""
+        if fault.kind == "reply_limit" and fault.limit:
+            self._longest_reply = min(self._longest_reply, fault.limit)
+        elif fault.kind != "too_long":
+            return False
+        elif fault.limit and fault.limit < assumed:
+            self._learned_window = min(self._learned_window or fault.limit, fault.limit)
+            if self.sender.limit(sent):  # The server may count it against the same window.
+                self._longest_reply = min(self._longest_reply, fault.limit // 4)
+        else:
+            run.state(ModelState).window = int(estimate * 0.9)
+        return True
+
+    async def _wait(self, run: Run, fault: Fault, attempt: int, reserved: float) -> None:
+        retry = self.sender.given.retry
+        backoff = 0 if retry and not retry.wait_exponential_jitter else 2**attempt / 4
+        wait = backoff if fault.wait is None else fault.wait
         wait += random.uniform(0, min(wait, 4) / 4)
         if wait >= run.seconds_left - reserved or (self.fallback and wait > 5):
-            raise StopRun("time", f"{self._advice(fault)} No time is left to wait {wait:.0f} s.")
+            raise StopRun("time", f"{self.advice(fault)} No time is left to wait {wait:.0f} s.")
         run.emit(Notice(text=f"{self.name}: {fault.text} Trying again in {wait:.1f} s."))
         await run.commit()
         await asyncio.sleep(wait)
 
-    def _adapt(self, complaint: str) -> bool:
-        """Anthropic's newest models take no temperature, and no thinking from a changed history."""
-        if "temperature" in complaint and getattr(self.model, "temperature", None) is not None:
-            self.model = self.model.model_copy(update={"temperature": None})
-            return True
-        if "thinking" in complaint and not self._drops_thinking:
-            self._drops_thinking = True
-            return True
-        return False
-
-    def _advice(self, fault: Fault) -> str:
-        provider = PROVIDERS.get(self.name.partition(":")[0])
-        key_env = self.api_key_env or (provider and provider.key_env) or "the model's API key"
-        cures = {
-            "key": f"Set {key_env} to a key that may use this model.",
-            "name": "Check the model's name (--model or LOOPCAP_MODEL) and its base URL.",
-            "outage": "Check that the server is up and reachable, then send the message again.",
-            "rate_limit": "Wait a while, then send the message again.",
-            "too_long": "Shorten the message, or use a model with a larger window.",
-        }
-        return f"{self.name}: {fault.text.rstrip('.')}. {cures.get(fault.kind, '')}".strip()
-
-    @property
-    def _key(self) -> str | None:
-        secrets = (v for v in vars(self.model).values() if hasattr(v, "get_secret_value"))
-        return next((secret.get_secret_value() for secret in secrets), None)
+    def advice(self, fault: Fault) -> str:
+        return fault.advice(self.name, key_advice(self.name, self.api_key_env))
 
 
 def fallbacks(models: Model | Sequence[Model] | None) -> ModelGuard | None:
@@ -306,18 +299,3 @@ def fallbacks(models: Model | Sequence[Model] | None) -> ModelGuard | None:
 def _name_of(model: object) -> str:
     names = (getattr(model, key, None) for key in ("name", "model_name", "model"))
     return next((name for name in names if name and isinstance(name, str)), type(model).__name__)
-
-
-def _with_tools(run: Run, model: Any, tools: list[Any]) -> Any:
-    try:
-        return model.bind_tools(tools) if tools else model
-    except NotImplementedError:
-        run.notice_once("This model has no bind_tools, so it is not told about the tools.")
-        return model
-
-
-def _without_thinking(message: BaseMessage) -> BaseMessage:
-    if isinstance(message.content, str):
-        return message
-    kept = [b for b in message.content if isinstance(b, str) or b["type"] not in _THINKING_BLOCKS]
-    return message.model_copy(update={"content": kept})

@@ -7,13 +7,24 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
+from loopcap.models import opaque
 from loopcap.models.written_calls import is_written_call
 from loopcap.store.records import Call
 from loopcap.text import brief, storable, storable_json
 
-_CUT_SHORT = ("length", "max_tokens", "model_context_window_exceeded", "max_output_tokens")
-_CALL_BLOCKS = {"tool_use": "id", "tool_call": "id", "function_call": "call_id"}
-_THINKING = re.compile(r"\A\s*<think>.*?(</think>|\Z)", re.DOTALL)
+_CUT_SHORT = (
+    "length",
+    "max_tokens",
+    "max_output_tokens",
+    "model_length",
+    "model_context_window_exceeded",
+)
+_FILTERED = ("content_filter", "safety", "recitation", "guardrail_intervened", "content_filtered")
+THINKING_TAGS = {f"<{tag}>": f"</{tag}>" for tag in ("think", "thinking", "thought")} | {
+    "[THINK]": "[/THINK]"
+}
+# Some templates write the opening tag into the prompt, so that only the closing one is seen.
+_CLOSING_ONLY = re.compile(r"(?<![`'\" ])</think>\s*\n")
 _JSON_START = re.compile(r"[\[{]")
 
 
@@ -44,7 +55,33 @@ def json_values(text: str) -> Iterator[Any]:
 
 
 def text_of(reply: AIMessage) -> str:
-    return storable(_THINKING.sub("", reply.text)).strip()
+    return storable(without_thinking(reply.text)).strip()
+
+
+def without_thinking(text: str) -> str:
+    """Remove the reasoning that a server left at the start of a reply's text."""
+    start = text.lstrip()
+    for opening, closing in THINKING_TAGS.items():
+        if start.startswith(opening):
+            return start.partition(closing)[2].lstrip()
+    closed = _CLOSING_ONLY.search(text)
+    return text[closed.end() :] if closed and "<think>" not in text[: closed.start()] else text
+
+
+def refusal_in(reply: AIMessage) -> str | None:
+    """Return why the model declined to answer, if it did. What it wrote before is no answer."""
+    marks = reply.response_metadata
+    blocks = (
+        [block for block in reply.content if isinstance(block, dict)]
+        if isinstance(reply.content, list)
+        else []
+    )
+    said = marks.get("refusal") or reply.additional_kwargs.get("refusal")
+    said = said or next((b.get("refusal") for b in blocks if b.get("type") == "refusal"), None)
+    if not said and _stop_reason(reply) not in ("refusal", "prohibited_content"):
+        return None
+    said = said or (marks.get("stop_details") or {}).get("explanation")
+    return f"The model declined to answer{f': {brief(storable(str(said)), 300)}' if said else ''}"
 
 
 def calls_in(reply: AIMessage) -> tuple[list[Call], dict[Any, str]]:
@@ -66,6 +103,8 @@ def calls_in(reply: AIMessage) -> tuple[list[Call], dict[Any, str]]:
             call.settle("closed", f"Error: the arguments {said} are not valid JSON: {error}.")
         if _stop_reason(reply) in _CUT_SHORT:
             call.settle("closed", "Not run: your reply was cut off. Ask again, more briefly.")
+        elif _stop_reason(reply) in _FILTERED:
+            call.settle("closed", "Not run: the provider's filter stopped your reply.")
         calls.append(call)
         ids.setdefault(their_id, call.id)
     return calls, ids
@@ -73,23 +112,13 @@ def calls_in(reply: AIMessage) -> tuple[list[Call], dict[Any, str]]:
 
 def with_calls(reply: AIMessage, calls: Sequence[Call], ids: dict[Any, str]) -> AIMessage:
     """The reply as the history keeps it. Thinking stays as it is: providers want it back."""
-    content = storable_json(reply.content) if isinstance(reply.content, str) else []
-    unused = {call.id for call in calls}
-    for block in reply.content if isinstance(reply.content, list) else []:
-        if isinstance(block, dict) and (key := _CALL_BLOCKS.get(block.get("type", ""))):
-            if (ours := ids.get(block.get(key))) in unused:
-                unused.remove(ours)
-                # The arguments stand in `tool_calls`, which providers prefer to the block's.
-                rest = {k: v for k, v in block.items() if k not in ("input", "args")}
-                content.append({**storable_json(rest), key: ours})
-        elif not isinstance(block, dict) or block.get("type") != "invalid_tool_call":
-            content.append(storable_json(block))
-    extra = reply.additional_kwargs
+    admitted = {call.id for call in calls}
+    content, extra = opaque.kept(reply, {k: ours for k, ours in ids.items() if ours in admitted})
     closed = {call.id: [call.result, call.remark] for call in calls if call.has_result}
     return AIMessage(
         content,
         tool_calls=[{"id": call.id, "name": call.tool, "args": call.args} for call in calls],
-        additional_kwargs=storable_json({k: v for k, v in extra.items() if "reasoning" in k}),
+        additional_kwargs=extra,
         response_metadata={"closed": closed} if closed else {},
         usage_metadata=reply.usage_metadata,
         id=reply.id,
@@ -105,7 +134,7 @@ def mistake_in(
         return f"Your tool call was refused: {reply.response_metadata['error']} Try again."
     if why in _CUT_SHORT:
         return "Your reply was cut off. Answer again, more briefly."
-    if why == "content_filter":
+    if why in _FILTERED:
         return (
             "The provider's filter stopped your reply. Answer another way, or say that you cannot."
         )
@@ -121,7 +150,7 @@ def mistake_in(
 
 def _stop_reason(reply: AIMessage) -> str:
     marks = reply.response_metadata
-    said = (marks.get(key) for key in ("finish_reason", "stop_reason", "done_reason"))
+    said = (marks.get(key) for key in ("finish_reason", "stop_reason", "stopReason", "done_reason"))
     incomplete = (marks.get("incomplete_details") or {}).get("reason")
     return str(next(filter(None, said), incomplete)).lower()
 

@@ -43,7 +43,9 @@ def allowance(run: Run, prices: Prices, estimate: int) -> int:
         raise StopRun("tokens")
     if budget.cost_usd is None:
         return tokens
-    dollars = budget.cost_usd - (usage.cost_usd or 0) - (prices.cost(estimate, 0) or 0)
+    # Where a cache is written to, that can cost more than plain input.
+    reading = max(prices.cost(estimate, 0, stored=stored) or 0 for stored in (0, estimate))
+    dollars = budget.cost_usd - (usage.cost_usd or 0) - reading
     per_token = (prices.cost(0, 1000) or 0) / 1000
     if dollars < _SHORTEST_REPLY * per_token:
         raise StopRun("cost")
@@ -55,9 +57,8 @@ def charge(run: Run, prices: Prices, reply: AIMessage, estimate: int) -> None:
     counted: Any = reply.usage_metadata or {}
     read = counted.get("input_tokens") or estimate
     written = counted.get("output_tokens") or int(window.size(reply) / window.CHARS_PER_TOKEN)
-    cached = counted.get("input_token_details", {}).get("cache_read") or 0
     run.usage.cycles += 1
     run.usage.input_tokens += read
     run.usage.output_tokens += written
-    if (cost := prices.cost(read, written, cached)) is not None:
+    if (cost := prices.cost_of(reply, read, written)) is not None:
         run.usage.cost_usd = round((run.usage.cost_usd or 0) + cost, 10)

@@ -1,241 +1,228 @@
-"""A chat model for any server that speaks OpenAI's chat completions."""
+"""OpenAI's chat-completions format, as the many servers that speak it write it."""
 
-from collections import defaultdict
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack
+from collections.abc import Iterator, Set
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-import httpx2
 from langchain_core.messages import (
     AIMessage,
-    AIMessageChunk,
     BaseMessage,
+    ToolMessage,
     convert_to_openai_data_block,
     is_data_content_block,
 )
-from langchain_core.messages.ai import UsageMetadata
-from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
-from pydantic import Field, SecretStr
 from pydantic_core import to_json
 
-from loopcap.blocking import blocking
-from loopcap.models.native import NativeModel
-from loopcap.models.providers import http
-from loopcap.models.replies import parse_arguments
+from loopcap.models.providers import http, wire
+from loopcap.models.providers.wire import ECHO, Request
 from loopcap.runtime.run import for_each
 
-_ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
-# What to do without when a server's refusal names it.
-_OPTIONAL = (
-    "temperature",
-    "max_completion_tokens",
-    "max_tokens",
-    "stream_options",
-    "response_format",
-    "reasoning_effort",
-    "reasoning_content",
-    "reasoning",
-)
+ROUTE = "chat/completions"
+REASONING = ("reasoning", "reasoning_content")
+# A reply's fields that are ours to read. Every other goes back to the server.
+_READ = {"role", "content", "tool_calls", "function_call", "refusal"}
+_NOT_TAKEN_BACK = {"annotations", "audio", "channel", "executed_tools", "images", "index", "prefix"}
+_FAILED = ("error", "insufficient_system_resource")
+# Google's own stand-in, for calls that code or another model made.
+_NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
-class ChatCompletions(NativeModel):
-    model: str
-    base_url: str
-    api_key: SecretStr | None = None
-    settings: dict[str, Any] = Field(default_factory=lambda: {"temperature": 0})
-    refused: set[str] = Field(default_factory=set)
-
-    @property
-    def _llm_type(self) -> str:
-        return "chat-completions"
-
-    def _generate(
-        self,
-        messages: list[BaseMessage],
-        stop: list[str] | None = None,
-        run_manager: Any = None,
-        **kwargs: Any,
-    ) -> ChatResult:
-        return blocking(self._agenerate(messages, stop, **kwargs))
-
-    async def _agenerate(
-        self,
-        messages: list[BaseMessage],
-        stop: list[str] | None = None,
-        run_manager: Any = None,
-        **kwargs: Any,
-    ) -> ChatResult:
-        async with AsyncExitStack() as stack:
-            response = await self._post(stack, messages, {"stop": stop, **kwargs})
-            document = http.parse(await response.aread())
-        try:
-            choice = document["choices"][0]
-            fields = reply_fields(choice["message"], choice.get("finish_reason"))
-            reply = AIMessage(**fields, usage_metadata=_usage(document.get("usage")))
-        except (LookupError, TypeError, AttributeError, ValueError):
-            raise http.broken_reply("is not a chat completion; check the base URL") from None
-        return ChatResult(generations=[ChatGeneration(message=reply)])
-
-    async def _astream(
-        self,
-        messages: list[BaseMessage],
-        stop: list[str] | None = None,
-        run_manager: Any = None,
-        **kwargs: Any,
-    ) -> AsyncIterator[ChatGenerationChunk]:
-        """Stream the text. Calls come only with the last chunk, so none is seen half written."""
-        options = {"stop": stop, **kwargs, "stream": True}
+def body(request: Request) -> dict[str, Any]:
+    options, refused = dict(request.options), request.refused
+    if "max_tokens" in refused and "max_tokens" in options:
+        options["max_completion_tokens"] = options["max_tokens"]
+    if "reasoning_with_tools" in refused and options.get("tools"):
+        options["reasoning_effort"] = "none"
+    if options.get("stream"):
         options["stream_options"] = {"include_usage": True}
-        assembly = _Assembly()
-        async with AsyncExitStack() as stack:
-            response = await self._post(stack, messages, options)
-            async for data in _event_data(response):
-                if text := assembly.add(http.parse(data)):
-                    yield ChatGenerationChunk(message=AIMessageChunk(content=text))
-        yield ChatGenerationChunk(message=assembly.last_chunk())
-
-    async def _post(
-        self, stack: AsyncExitStack, messages: Sequence[BaseMessage], options: dict[str, Any]
-    ) -> httpx2.Response:
-        url = f"{self.base_url}/chat/completions"
-        while True:
-            body = self._body(messages, options)
-            try:
-                return await stack.enter_async_context(http.post(url, body, self.api_key))
-            except http.ProviderError as error:
-                if error.status_code not in (400, 422) or not self._adapt(str(error), body):
-                    raise
-
-    def _body(self, messages: Sequence[BaseMessage], options: dict[str, Any]) -> dict[str, Any]:
-        body = {**self.settings, **{k: v for k, v in options.items() if v not in (None, [])}}
-        if "max_tokens" in self.settings:
-            body["max_tokens"] = min(body["max_tokens"], self.settings["max_tokens"])
-        if "max_tokens" in body and (
-            "max_completion_tokens" in body or "max_tokens" in self.refused
-        ):
-            limit = body.pop("max_tokens")
-            body["max_completion_tokens"] = min(limit, body.get("max_completion_tokens", limit))
-        body = {name: value for name, value in body.items() if name not in self.refused}
-        wired = for_each(self._wire, messages, key=("wire", *self.refused))
-        return {"model": self.model, "messages": wired, **body}
-
-    def _adapt(self, complaint: str, body: dict[str, Any]) -> bool:
-        """Learn from a refused parameter. Each change is made once, so this ends."""
-        if "context" in complaint and "length" in complaint:
-            return False
-        if "reasoning_effort" in complaint and body.get("tools") and "reasoning_effort" not in body:
-            # Newer OpenAI models take tools on this route only with their reasoning off.
-            self.settings["reasoning_effort"] = "none"
-            return "reasoning_effort" not in self.refused
-        sent = {*body, *(name for message in body["messages"] for name in message)}
-        named = next((name for name in _OPTIONAL if name in complaint and name in sent), None)
-        if named:
-            self.refused.add(named)
-        return named is not None
-
-    def _wire(self, message: BaseMessage) -> dict[str, Any]:
-        role = _ROLES.get(message.type, message.type)
-        content = message.content
-        if not isinstance(content, str):
-            content = [_part(block) for block in content] if role == "user" else message.text
-        wire: dict[str, Any] = {"role": role, "content": content}
-        if role == "tool":
-            wire["tool_call_id"] = message.tool_call_id  # type: ignore[attr-defined]
-        elif role == "assistant" and (calls := message.tool_calls):  # type: ignore[attr-defined]
-            wire["tool_calls"] = [
-                {
-                    "id": call["id"],
-                    "type": "function",
-                    "function": {"name": call["name"], "arguments": to_json(call["args"]).decode()},
-                }
-                for call in calls
-            ]
-            for name, thinking in message.additional_kwargs.items():
-                if name in ("reasoning", "reasoning_content") and name not in self.refused:
-                    wire[name] = thinking
-        return wire
-
-
-def _part(block: str | dict[str, Any]) -> dict[str, Any]:
-    if isinstance(block, str):
-        return {"type": "text", "text": block}
-    if block.get("type") == "file":
-        block = {"filename": "document.pdf", **block}  # OpenAI refuses a file with no name.
-    return convert_to_openai_data_block(block) if is_data_content_block(block) else block
-
-
-def reply_fields(wire: dict[str, Any], finish_reason: str | None) -> dict[str, Any]:
-    """The fields of an AIMessage. The calls are also kept as they were written."""
-    extra = {name: wire[name] for name in ("reasoning", "reasoning_content") if wire.get(name)}
-    good, bad = [], []
-    for raw in wire.get("tool_calls") or []:
-        extra.setdefault("tool_calls", []).append(raw)
-        name, written = raw["function"].get("name") or "", raw["function"].get("arguments")
-        try:
-            good.append({"id": raw.get("id"), "name": name, "args": parse_arguments(written)})
-        except ValueError as error:
-            bad.append(
-                {"id": raw.get("id"), "name": name, "args": str(written), "error": str(error)}
-            )
+    encode = partial(_message, refused=refused, pdf_part=request.pdf_part)
+    messages = list(wire.with_files_from_user(request.messages))
+    wired = for_each(encode, messages, key=("wire", request.pdf_part, *sorted(refused)))
     return {
-        "content": wire.get("content") or wire.get("refusal") or "",
-        "tool_calls": good,
-        "invalid_tool_calls": bad,
-        "additional_kwargs": extra,
-        "response_metadata": {"finish_reason": finish_reason},
+        "model": request.model,
+        "messages": list(_alternating(wired)) if "turn_order" in refused else wired,
+        **{name: value for name, value in options.items() if name not in refused},
     }
 
 
-def _usage(usage: dict[str, Any] | None) -> UsageMetadata | None:
-    if not usage:
-        return None
-    read, written = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
-    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
-    return UsageMetadata(
-        input_tokens=read,
-        output_tokens=written,
-        total_tokens=read + written,
-        input_token_details={"cache_read": cached},
-    )
+def _message(message: BaseMessage, refused: Set[str], pdf_part: str) -> dict[str, Any]:
+    if isinstance(message, AIMessage):
+        return _assistant(message, refused)
+    if isinstance(message, ToolMessage):
+        return {"role": "tool", "content": message.text, "tool_call_id": message.tool_call_id}
+    if message.type != "human":
+        return {"role": getattr(message, "role", message.type), "content": message.text}
+    if isinstance(message.content, str):
+        return {"role": "user", "content": message.content}
+    return {"role": "user", "content": [_part(block, pdf_part) for block in message.content]}
 
 
-async def _event_data(response: httpx2.Response) -> AsyncIterator[bytes]:
-    # Not `aiter_lines`, which also splits at U+2028 inside JSON strings.
-    rest = b""
-    async for piece in response.aiter_bytes():
-        *lines, rest = (rest + piece).split(b"\n")
-        for line in lines:
-            if line.startswith(b"data:") and line[5:].strip() not in (b"", b"[DONE]"):
-                yield line[5:]
+def _assistant(message: AIMessage, refused: Set[str]) -> dict[str, Any]:
+    extra = message.additional_kwargs
+    echo = extra.get(ECHO, {})
+    attached = {name: extra[name] for name in REASONING if name in extra} | echo.get("message", {})
+    if "turns_without_reasoning" in refused:
+        attached.setdefault("reasoning_content", " ")
+    calls = [
+        {
+            "id": call["id"],
+            "type": "function",
+            "function": {"name": call["name"], "arguments": to_json(call["args"]).decode()},
+            **{
+                k: v
+                for k, v in echo.get("calls", {}).get(call["id"], {}).items()
+                if k not in refused
+            },
+        }
+        for call in message.tool_calls
+    ]
+    if calls and "unsigned_calls" in refused:
+        calls[0].setdefault("extra_content", _NO_SIGNATURE)
+    content: Any = message.text
+    if thoughts := echo.get("parts"):
+        content = [*thoughts, *([{"type": "text", "text": content}] if content else [])]
+    return {
+        "role": "assistant",
+        "content": content,
+        **({"tool_calls": calls} if calls else {}),
+        **{name: value for name, value in attached.items() if name not in refused},
+    }
 
 
-class _Assembly:
-    """Puts a streamed reply together."""
+def _part(block: str | dict[str, Any], pdf_part: str) -> dict[str, Any]:
+    if isinstance(block, str):
+        return {"type": "text", "text": block}
+    if not is_data_content_block(block):
+        return block
+    if block["type"] != "file":
+        return convert_to_openai_data_block(block)
+    if pdf_part == "file" or "base64" not in block:
+        return convert_to_openai_data_block({**block, "filename": wire.filename(block)})
+    url = wire.data_url(block)
+    return {"type": pdf_part, pdf_part: {"url": url} if pdf_part == "image_url" else url}
 
-    def __init__(self) -> None:
-        self.words: dict[str, str] = defaultdict(str)
-        self.calls: dict[int, dict[str, Any]] = {}
-        self.finish_reason: str | None = None
-        self.usage: dict[str, Any] | None = None
 
-    def add(self, event: dict[str, Any]) -> str:
-        self.usage = event.get("usage") or event.get("x_groq", {}).get("usage") or self.usage
-        choice = (event.get("choices") or [{}])[0]
-        self.finish_reason = choice.get("finish_reason") or self.finish_reason
-        delta = choice.get("delta") or {}
-        for name in ("reasoning", "reasoning_content"):
-            self.words[name] += delta.get(name) or ""
-        for part in delta.get("tool_calls") or []:
-            blank = {"id": part.get("id"), "function": {"name": "", "arguments": ""}}
-            call = self.calls.setdefault(part.get("index", len(self.calls)), blank)
-            function = part.get("function") or {}
-            call["function"]["name"] = function.get("name") or call["function"]["name"]
-            call["function"]["arguments"] += function.get("arguments") or ""
-        return str(delta.get("content") or delta.get("refusal") or "")
+def _alternating(messages: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Let the assistant speak before each user's turn, as some chat templates demand."""
+    before = None
+    for message in messages:
+        if message["role"] == "user" and before in ("tool", "user"):
+            yield {"role": "assistant", "content": "OK."}
+        before = message["role"]
+        yield message
 
-    def last_chunk(self) -> AIMessageChunk:
-        if self.finish_reason is None:
-            raise http.broken_reply("ended before it was finished")
-        fields = reply_fields({**self.words, "tool_calls": self.calls.values()}, self.finish_reason)
-        del fields["invalid_tool_calls"]  # As a chunk, LangChain would complete their JSON.
-        return AIMessageChunk(**fields, usage_metadata=_usage(self.usage), chunk_position="last")
+
+@dataclass
+class Reply(wire.Reply):
+    attached: dict[str, Any] = field(default_factory=dict)
+    parts: list[Any] = field(default_factory=list)  # those of the content that are not text
+    by_index: dict[Any, dict[str, Any]] = field(default_factory=dict)
+    is_whole: bool = False
+
+    def add(self, document: dict[str, Any]) -> str:
+        groq = document.get("x_groq") or {}
+        choice = (document.get("choices") or [{}])[0]
+        finish = choice.get("finish_reason")
+        if error := choice.get("error") or groq.get("error") or (finish in _FAILED and finish):
+            raise http.reported(error)
+        if usage := document.get("usage") or groq.get("usage"):
+            self._count(usage)
+        marks = {"id": document.get("id"), "model_name": document.get("model")}
+        self.marks |= {k: v for k, v in (marks | {"finish_reason": finish}).items() if v}
+        is_piece = "delta" in choice or "message" not in choice
+        self.is_whole |= bool(finish) or not is_piece or (http.END in document and bool(self.text))
+        said = choice.get("delta") or choice.get("message") or {}
+        for name in said.keys() - _READ - _NOT_TAKEN_BACK:
+            self.attached[name] = _joined(name, self.attached.get(name), said[name])
+        for piece in said.get("tool_calls") or []:
+            self._add_call(piece if is_piece else {**piece, "index": len(self.calls)})
+        if said.get("refusal"):
+            self.marks["refusal"] = self.marks.get("refusal", "") + said["refusal"]
+        if said:
+            self.text.append(self._text_in(said.get("content")))
+        return self.text[-1] if said else ""
+
+    def finish(self) -> None:
+        if not self.is_whole:
+            raise http.broken_reply("ended before it was finished, or is no chat completion")
+        self.give_ids()
+        attached = {name: value for name, value in self.attached.items() if value}
+        self.extra = {name: attached.pop(name) for name in REASONING if name in attached}
+        own = ("id", "type", "index", "function")
+        on_calls = {c["id"]: {k: v for k, v in c.items() if v and k not in own} for c in self.calls}
+        on_calls = {call_id: more for call_id, more in on_calls.items() if more}
+        echo = {"message": attached, "parts": self.parts, "calls": on_calls}
+        if echo := {name: value for name, value in echo.items() if value}:
+            self.extra[ECHO] = echo
+
+    def _count(self, usage: dict[str, Any]) -> None:
+        cached = {"cached_tokens": usage.get("prompt_cache_hit_tokens")}
+        self.usage = wire.usage_of(
+            usage.get("prompt_tokens") or 0,
+            usage.get("completion_tokens") or 0,
+            usage.get("total_tokens") or 0,
+            usage.get("prompt_tokens_details") or cached,
+            usage.get("completion_tokens_details") or {},
+        )
+        if isinstance(cost := usage.get("cost"), float) and not usage.get("is_byok"):
+            self.marks["cost"] = cost
+
+    def _text_in(self, content: Any) -> str:
+        if not isinstance(content, list):
+            return content or ""
+        self.parts = _joined("", self.parts, [p for p in content if p["type"] != "text"])
+        return "".join(part["text"] for part in content if part["type"] == "text")
+
+    def _add_call(self, piece: dict[str, Any]) -> None:
+        function = piece.get("function") or {}
+        call = self.by_index.get(piece.get("index"))
+        if call is None or _starts_another(call, piece.get("id"), function):
+            call = self.by_index[piece.get("index")] = {"function": {"name": "", "arguments": ""}}
+            self.calls.append(call)
+        call |= {name: value for name, value in piece.items() if value and name != "function"}
+        written = function.get("arguments") or ""
+        call["function"]["name"] = function.get("name") or call["function"]["name"]
+        call["function"]["arguments"] += (
+            written if isinstance(written, str) else to_json(written).decode()
+        )
+
+
+def _starts_another(call: dict[str, Any], new_id: str | None, function: dict[str, Any]) -> bool:
+    """Tell calls apart that share an index, as Gemini's and Mistral's do."""
+    if not (function.get("name") and call["function"]["name"]):
+        return False
+    if new_id and call.get("id") and new_id != call["id"]:
+        return True
+    try:  # Without an id, a name after whole arguments starts the next call.
+        return (
+            bool(function.get("arguments"))
+            and http.parse(call["function"]["arguments"]) is not None
+        )
+    except http.ProviderError:
+        return False
+
+
+def _joined(name: str, old: Any, new: Any) -> Any:
+    """Join the pieces in which a field was streamed."""
+    if isinstance(old, str) and isinstance(new, str):
+        is_text = name in (*REASONING, "text", "summary")
+        return old + new if is_text or new != old else old
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old | {key: _joined(key, old.get(key), value) for key, value in new.items()}
+    if isinstance(old, list) and isinstance(new, list):
+        for item in new:
+            if old and _continues(old[-1], item):
+                old[-1] = _joined(name, old[-1], item)
+            else:
+                old.append(item)
+        return old
+    return old if new is None else new
+
+
+def _continues(old: Any, new: Any) -> bool:
+    """Return whether two items are pieces of one thought. Encrypted ones come whole."""
+    if not (isinstance(old, dict) and isinstance(new, dict)) or old.get("signature"):
+        return False
+    same = all(old.get(key) == new.get(key) for key in ("type", "index"))
+    return same and bool(old.keys() & {"text", "summary", "thinking"})

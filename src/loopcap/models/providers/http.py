@@ -8,27 +8,46 @@ from functools import cache
 from typing import Any
 
 import httpx2
-from pydantic import SecretStr
 from pydantic_core import from_json, to_json
 
 from loopcap.errors import ModelError
 from loopcap.text import brief, redact
 
 _clients: dict[tuple[asyncio.AbstractEventLoop, bool], httpx2.AsyncClient] = {}
+_LARGEST_EVENT = 64 * 2**20
+END = "[DONE]"
 
 
 class ProviderError(ModelError):
     """A server's refusal. It has the attributes of the provider SDKs' own errors."""
 
     def __init__(self, status: int, body: Any, headers: Mapping[str, str] | None = None) -> None:
+        body = body[0] if isinstance(body, list) and body else body  # Gemini sends a list.
         error = body.get("error", body) if isinstance(body, dict) else body
-        said = error.get("message", error) if isinstance(error, dict) else error
-        super().__init__(f"HTTP {status}: {brief(redact(str(said)), 400)}")
+        super().__init__(f"HTTP {status}: {brief(redact(_message_of(error)), 400)}")
         self.status_code, self.body, self.headers = status, error, headers or {}
+
+
+def _message_of(error: Any) -> str:
+    if not isinstance(error, dict):
+        return str(error)
+    said = str(error.get("message") or error.get("detail") or error)
+    more = error.get("metadata")  # A router keeps the cause here.
+    return f"{said}: {more['raw']}" if isinstance(more, dict) and more.get("raw") else said
 
 
 def broken_reply(what: str) -> ProviderError:
     return ProviderError(502, f"the reply {what}")
+
+
+def reported(error: Any) -> ProviderError:
+    """Return the error that a server sent with status 200, or in mid-stream."""
+    fields = error if isinstance(error, dict) else {}
+    status = fields.get("status_code", fields.get("code"))
+    if not isinstance(status, int):
+        kind = f"{status} {fields.get('type')}"
+        status = 429 if "rate_limit" in kind else 400 if "invalid" in kind else 502
+    return ProviderError(status, {"error": error})
 
 
 def parse(text: bytes | str) -> dict[str, Any]:
@@ -38,22 +57,34 @@ def parse(text: bytes | str) -> dict[str, Any]:
         raise broken_reply("was cut off, or is not JSON") from None
     if not isinstance(document, dict):
         raise broken_reply("is not a JSON object")
-    if error := document.get("error"):  # Some servers send one with status 200, or in mid-stream.
-        status = error.get("status_code", error.get("code")) if isinstance(error, dict) else None
-        raise ProviderError(status if isinstance(status, int) else 502, document)
+    if error := document.get("error"):
+        raise reported(error)
     return document
 
 
+async def documents(response: httpx2.Response) -> AsyncIterator[dict[str, Any]]:
+    """Yield the events of a stream, with {END: True} for its end mark, or else the one reply."""
+    if "event-stream" not in response.headers.get("content-type", ""):
+        whole = await response.aread()
+        if not whole.lstrip().startswith((b"data:", b"event:", b":")):
+            yield parse(whole)
+            return
+        response.headers["content-type"] = "text/event-stream"  # A gateway mislabelled it.
+    async for event in httpx2.EventSource(response, _LARGEST_EVENT):
+        if data := event.data.strip():
+            yield {END: True} if data == END else parse(data)
+
+
 @asynccontextmanager
-async def post(url: str, body: object, key: SecretStr | None) -> AsyncIterator[httpx2.Response]:
-    headers = {"Content-Type": "application/json"}
-    if key:
-        headers["Authorization"] = f"Bearer {key.get_secret_value()}"
+async def post(
+    url: str, body: object, headers: Mapping[str, str], key: str | None
+) -> AsyncIterator[httpx2.Response]:
+    headers = {"Content-Type": "application/json", **headers}
     client = _client(secure=url.startswith("https:"))
     async with client.stream("POST", url, content=to_json(body), headers=headers) as response:
         if not response.is_success:
             await response.aread()
-            text = redact(response.text, key.get_secret_value() if key else None)
+            text = redact(response.text, key)
             try:
                 refusal = from_json(text)
             except ValueError:

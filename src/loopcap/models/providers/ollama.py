@@ -2,90 +2,103 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
 from typing import Any
 
+import httpx2
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
-from langchain_core.messages.ai import UsageMetadata
-from langchain_core.outputs import ChatGeneration, ChatResult
 
 from loopcap.errors import ModelError
-from loopcap.models.providers import http
-from loopcap.models.providers.chat_completions import ChatCompletions, reply_fields
+from loopcap.models.providers import http, wire
+from loopcap.models.providers.served import Events, ServedModel
 
 DEFAULT_WINDOW = 16_384
+_THINK = {"none": False, "minimal": "low", "xhigh": "high", "max": "high"}
 
 
-class Ollama(ChatCompletions):
-    disable_streaming: Any = True
-
-    async def _agenerate(
-        self,
-        messages: list[BaseMessage],
-        stop: list[str] | None = None,
-        run_manager: Any = None,
-        **kwargs: Any,
-    ) -> ChatResult:
-        options = {"stop": stop, **self.settings}
-        limits = filter(None, (options.pop("max_tokens", None), kwargs.get("max_tokens")))
-        options["num_predict"] = min(limits, default=None)
-        effort = options.pop("reasoning_effort", None)
-        options["num_ctx"] = await self._window()
+class Ollama(ServedModel):
+    async def _open(
+        self, stack: AsyncExitStack, messages: Sequence[BaseMessage], options: dict[str, Any]
+    ) -> tuple[Events, wire.Reply]:
+        rest = dict(options)
+        effort, choice = rest.pop("reasoning_effort", None), rest.pop("tool_choice", None)
+        tools, form = rest.pop("tools", None), rest.pop("response_format", {})
         body = {
-            "messages": _wire(messages),
-            "tools": kwargs.get("tools") if kwargs.get("tool_choice") != "none" else None,
-            "format": kwargs.get("response_format", {}).get("json_schema", {}).get("schema"),
-            "think": False if effort == "none" else effort,
-            "options": {name: value for name, value in options.items() if value is not None},
+            "model": self.model,
+            "messages": [_message(message) for message in wire.with_files_from_user(messages)],
+            "tools": None if choice == "none" else tools,
+            "format": form.get("json_schema", {}).get("schema"),
+            "think": _THINK.get(effort, effort),
+            "stream": rest.pop("stream", False),
+            "truncate": False,
+            "shift": False,
         }
-        document = await self._ask("chat", **body, stream=False, truncate=False, shift=False)
-        if not document.get("done") or not isinstance(said := document.get("message"), dict):
-            raise http.broken_reply("ended before it was finished")
-        fields = reply_fields(
-            {**said, "reasoning": said.get("thinking")}, document.get("done_reason")
-        )
-        read, written = document.get("prompt_eval_count", 0), document.get("eval_count", 0)
-        usage = UsageMetadata(input_tokens=read, output_tokens=written, total_tokens=read + written)
-        reply = AIMessage(**fields, usage_metadata=usage)
-        return ChatResult(generations=[ChatGeneration(message=reply)])
+        if limit := rest.pop("max_tokens", None):
+            rest["num_predict"] = limit
+        body["options"] = rest | {"num_ctx": await self._window()}
+        body = {name: value for name, value in body.items() if value is not None}
+        return _lines(await stack.enter_async_context(self._post("api/chat", body))), _Reply()
 
     async def _window(self) -> int:
         if not (self.profile and "max_input_tokens" in self.profile):
-            facts = (await self._ask("show")).get("model_info") or {}
+            async with self._post("api/show", {"model": self.model}) as response:
+                facts = http.parse(await response.aread()).get("model_info") or {}
             trained = [size for name, size in facts.items() if name.endswith(".context_length")]
             wanted = os.environ.get("OLLAMA_CONTEXT_LENGTH", "")
             chosen = int(wanted) if wanted.isdigit() else DEFAULT_WINDOW
             self.profile = {"max_input_tokens": min([chosen, *trained])}
         return self.profile["max_input_tokens"]
 
-    async def _ask(self, route: str, **body: Any) -> dict[str, Any]:
-        body = {"model": self.model, **{k: v for k, v in body.items() if v is not None}}
-        async with http.post(f"{self.base_url}/api/{route}", body, self.api_key) as response:
-            return http.parse(await response.aread())
 
-
-def _wire(messages: Sequence[BaseMessage]) -> list[dict[str, Any]]:
-    wired = []
-    for message in messages:
-        wire: dict[str, Any] = {"role": "system", "content": message.text}
-        if isinstance(message, ToolMessage):
-            wire |= {"role": "tool", "tool_name": message.name}
-        elif isinstance(message, AIMessage):
-            calls = [
-                {"name": call["name"], "arguments": call["args"]} for call in message.tool_calls
-            ]
-            wire |= {"role": "assistant", "tool_calls": [{"function": call} for call in calls]}
-            if thinking := message.additional_kwargs.get("reasoning"):
-                wire["thinking"] = thinking
-        elif message.type == "human":
-            wire["role"] = "user"
-            if images := _images(message):
-                wire["images"] = images
-        wired.append(wire)
+def _message(message: BaseMessage) -> dict[str, Any]:
+    wired: dict[str, Any] = {"role": "system", "content": message.text}
+    if isinstance(message, ToolMessage):
+        wired |= {"role": "tool", "tool_name": message.name}
+    elif isinstance(message, AIMessage):
+        calls = [{"name": call["name"], "arguments": call["args"]} for call in message.tool_calls]
+        wired |= {"role": "assistant", "tool_calls": [{"function": call} for call in calls]}
+        if thinking := message.additional_kwargs.get("reasoning"):
+            wired["thinking"] = thinking
+    elif message.type == "human":
+        wired["role"] = "user"
+        if files := wire.files_in(message):
+            if any(file["type"] != "image" or "base64" not in file for file in files):
+                raise ModelError("Ollama takes images, and no other files. Send the file's text.")
+            wired["images"] = [file["base64"] for file in files]
     return wired
 
 
-def _images(message: BaseMessage) -> list[str]:
-    files: list[Any] = [b for b in message.content_blocks if b["type"] in ("image", "file")]
-    if any(file["type"] != "image" or "base64" not in file for file in files):
-        raise ModelError("Ollama takes images as data, and no other files. Send the file's text.")
-    return [file["base64"] for file in files]
+async def _lines(response: httpx2.Response) -> Events:
+    # Not `aiter_lines`, which also splits at U+2028 inside JSON strings.
+    rest = b""
+    async for piece in response.aiter_bytes():
+        *lines, rest = (rest + piece).split(b"\n")
+        for line in filter(bytes.strip, lines):
+            yield http.parse(line)
+    if rest.strip():
+        yield http.parse(rest)
+
+
+@dataclass
+class _Reply(wire.Reply):
+    is_done: bool = False
+
+    def add(self, document: dict[str, Any]) -> str:
+        said = document.get("message") or {}
+        self.calls += said.get("tool_calls") or []
+        self.text.append(said.get("content") or "")
+        if thinking := said.get("thinking"):
+            self.extra["reasoning"] = self.extra.get("reasoning", "") + thinking
+        if document.get("done"):
+            self.is_done = True
+            self.marks["finish_reason"] = document.get("done_reason")
+            self.marks["model_name"] = document.get("model")
+            read, written = document.get("prompt_eval_count", 0), document.get("eval_count", 0)
+            self.usage = wire.usage_of(read, written, 0, {}, {})
+        return self.text[-1]
+
+    def finish(self) -> None:
+        if not self.is_done:
+            raise http.broken_reply("ended before it was finished")
+        self.give_ids()
