@@ -126,6 +126,10 @@ class Loop:
         offers.record(run, request, ctx.instructions, self.instructions)
         wrappers = hooks.methods(self.hooks, "wrap_model_call")
         request = replace(request, messages=list(request.messages), tools=list(request.tools))
+        if self._advising_tools:
+            listed = {offer["function"]["name"] for offer in request.tools}
+            advice = {t.instructions: None for t in self._advising_tools if t.name in listed}
+            request.instructions = "\n\n".join([request.instructions, *advice])
         with unstreamed(not request.streams or ctx.profile.needs_grounding):
             reply = await hooks.wrap(ctx, wrappers, partial(self.model.ask, run), request)
         if not isinstance(reply, AIMessage | str):
@@ -146,6 +150,10 @@ class Loop:
         """The agent's tools, and those that its hooks offer when they see fit."""
         brought = (tool for hook in self.hooks for tool in getattr(hook, "hidden_tools", ()))
         return {**{tool.name: tool for tool in brought}, **self.tools}
+
+    @cached_property
+    def _advising_tools(self) -> list[Tool]:
+        return [tool for tool in self.tools.values() if tool.instructions]
 
     async def offered(self, run: Run, messages: Messages) -> Mapping[str, Tool]:
         if not any(tool.when for tool in self.tools.values()):

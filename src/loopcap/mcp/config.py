@@ -1,5 +1,6 @@
 """Reading an `mcpServers` configuration, as other MCP clients save it."""
 
+import io
 import json
 import os
 import re
@@ -10,10 +11,20 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from dotenv import dotenv_values
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
 from loopcap.errors import UsageError
 from loopcap.files.decoding import read_text
+from loopcap.mcp.filters import (
+    DROPS,
+    KEEPS,
+    Filter,
+    file_filters,
+    filters_in,
+    is_switched_off,
+    plain_key,
+)
 from loopcap.text import brief
 
 Config = str | os.PathLike[str] | Mapping[str, Any]
@@ -25,7 +36,8 @@ _EDITOR_FOLDERS = (".vscode", ".cursor")
 _STRING = r'("(?:[^"\\]|\\.)*"?)'
 _COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _LAST_COMMA = re.compile(_STRING + r"|,(?=\s*[\]}])", re.DOTALL)
-_VARIABLE = re.compile(r"\$\{(?:env:)?([\w:.-]+?)(?::-([^${}]*))?\}")
+_VARIABLE = re.compile(r"\$\{(?:env:)?([\w:./-]+?)(?::-([^${}]*))?\}|\$([A-Za-z_]\w*)")
+_ONLY_A_VARIABLE = re.compile(r"(\w+ )?\$[A-Z][A-Z0-9_]+")
 _SECRET_NAME = re.compile(
     r"secret|passw|(key|token|credentials?|cookie|authorization|_pwd|(\b|_)(auth|pat|pass))\d*$",
     re.IGNORECASE,
@@ -51,6 +63,7 @@ class ServerConfig(BaseModel):
     approval: bool | list[str] = False
     tools: list[str] = ["*"]
     timeout: float | None = Field(None, gt=0, allow_inf_nan=False)
+    filters: list[Filter] = []  # other clients' lists, which may name tools that are gone
     variables: dict[str, str] = {}  # the values that ${...} stood for
 
     @property
@@ -105,8 +118,8 @@ def read_servers(config: Config) -> list[ServerConfig]:
         try:
             if not isinstance(entry, Mapping):
                 raise ValueError('it must be an object with a "command" or a "url"')
-            if entry.get("disabled") is not True and entry.get("enabled") is not False:
-                servers.append(_server(str(name), entry, folder))
+            if not is_switched_off(name, entry, document):
+                servers.append(_server(str(name), entry, folder, document))
         except ValueError as error:
             raise UsageError(f"{where}, server {brief(str(name), 80)}: {_why(error)}.") from None
     return servers
@@ -122,30 +135,74 @@ def _parse(path: Path) -> Any:
         raise UsageError(f"{path} is not valid JSON: {error}. Correct it.") from None
 
 
-def _server(name: str, entry: Mapping[str, Any], folder: Path) -> ServerConfig:
+def _check_spelling(entry: Mapping[str, Any]) -> None:
+    """Ignoring a misspelt "approval", or list of tools, would let actions through."""
     for key in entry.keys() - ServerConfig.model_fields.keys():
-        # Ignoring a misspelt "approval" would let actions through.
-        if meant := get_close_matches(str(key).lower(), ("approval", "trust", "tools"), 1, 0.65):
+        if (plain := plain_key(key)) in KEEPS + DROPS:
+            continue
+        if get_close_matches(plain, KEEPS + DROPS, 1, 0.8):
+            raise ValueError(f'"{key}" is not a setting. Use "includeTools" or "excludeTools"')
+        if meant := get_close_matches(plain, ("approval", "trust", "tools"), 1, 0.65):
             raise ValueError(f'"{key}" is not a setting. Did you mean "{meant[0]}"')
-    known = {**os.environ, "workspaceFolder": str(folder), "userHome": str(Path.home())}
-    used: dict[str, str] = {}
 
-    def value_of(found: re.Match[str]) -> str:
-        variable, default = found.groups()
-        if variable not in known and default is None:
-            raise ValueError(f"the variable {variable} is not set. Set it, or write its value")
-        used[variable] = known.get(variable) or default or ""
-        return used[variable]
 
-    def expand(value: Any, depth: int = 2) -> Any:
+class _Variables:
+    """Fills in the variables of one entry, and remembers their values, which may be secret."""
+
+    def __init__(self, entry: Mapping[str, Any], folder: Path, inputs: Any) -> None:
+        self.used: dict[str, str] = {}
+        self._own = entry["env"] if isinstance(entry.get("env"), Mapping) else {}
+        self._known = {
+            **os.environ,
+            "workspaceFolder": str(folder),
+            "workspaceFolderBasename": folder.name,
+            "userHome": str(Path.home()),
+            "pathSeparator": os.sep,
+            "/": os.sep,
+        }
+        for asked in inputs if isinstance(inputs, list) else ():
+            if isinstance(asked, Mapping) and "default" in asked:
+                self._known[f"input:{asked.get('id')}"] = str(asked["default"])
+
+    def expand(self, key: str, value: Any, depth: int = 1) -> Any:
         if depth and isinstance(value, Mapping):
-            return {key: expand(v, depth - 1) for key, v in value.items() if v is not None}
+            return {name: self.expand(key, v, 0) for name, v in value.items() if v is not None}
         if depth and isinstance(value, list | tuple):
-            return [expand(item, depth - 1) for item in value]
+            return [self.expand(key, item, 0) for item in value]
         value = os.fspath(value) if isinstance(value, os.PathLike) else value
-        return _VARIABLE.sub(value_of, value) if isinstance(value, str) else value
+        if not isinstance(value, str):
+            return value
+        return _VARIABLE.sub(lambda found: self._value_of(key, found), value)
 
-    server = ServerConfig.model_validate({**expand(entry), "name": name, "variables": used})
+    def _value_of(self, key: str, found: re.Match[str]) -> str:
+        braced, default, bare = found.groups()
+        if bare and key == "args" and bare in self._own:
+            return found[0]  # It is for the server's own shell.
+        if (variable := braced or bare) not in self._known and default is None:
+            if bare and not (
+                key in ("env", "headers") and _ONLY_A_VARIABLE.fullmatch(found.string)
+            ):
+                return found[0]  # A password may well hold a dollar sign.
+            raise ValueError(f"the variable {variable} is not set. Set it, or write its value")
+        self.used[variable] = self._known.get(variable) or default or ""
+        return self.used[variable]
+
+
+def _server(
+    name: str, entry: Mapping[str, Any], folder: Path, document: Mapping[str, Any]
+) -> ServerConfig:
+    _check_spelling(entry)
+    filters = [*filters_in(entry), *file_filters(document)]
+    variables = _Variables(entry, folder, document.get("inputs"))
+    given = {key: variables.expand(key, value) for key, value in entry.items() if value is not None}
+    if isinstance(given.get("tools"), Mapping):
+        del given["tools"]
+    ours = {"name": name, "variables": variables.used, "filters": filters}
+    server = ServerConfig.model_validate(given | ours)
+    if env_file := given.get("envFile"):
+        text = read_text(folder / Path(str(env_file)).expanduser(), max_bytes=MAX_BYTES)
+        listed = dotenv_values(stream=io.StringIO(text))
+        server.env = {**{key: v for key, v in listed.items() if v is not None}, **server.env}
     if bool(server.command) == bool(server.url):
         raise ValueError('give it either a "command" or a "url"')
     if server.url and not re.match(r"https?://[^/\s]", server.url):

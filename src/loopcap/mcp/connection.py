@@ -9,7 +9,7 @@ import contextvars
 import os
 import threading
 import weakref
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterator
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, suppress
 from functools import cache
@@ -22,7 +22,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 
 from loopcap.errors import ToolError
 from loopcap.mcp.config import ServerConfig
-from loopcap.mcp.link import Link
+from loopcap.mcp.link import KEY_FIELD, Link
 from loopcap.text import brief
 
 T = TypeVar("T")
@@ -32,7 +32,22 @@ PROBE_SECONDS = 5.0
 MAX_PAGES = 100
 _EXIT_SECONDS = 10
 _UNSENT = (httpx2.ConnectError, httpx2.ConnectTimeout)
-_REFUSALS = (types.INVALID_PARAMS, types.METHOD_NOT_FOUND)
+_REFUSALS = (
+    types.PARSE_ERROR,
+    types.INVALID_REQUEST,
+    types.INVALID_PARAMS,
+    types.METHOD_NOT_FOUND,
+    types.HEADER_MISMATCH,
+    types.MISSING_REQUIRED_CLIENT_CAPABILITY,
+    types.UNSUPPORTED_PROTOCOL_VERSION,
+    types.URL_ELICITATION_REQUIRED,
+)
+# Statuses that turn a request away unread. A timeout or a conflict does not say that.
+_TURNED_AWAY = {
+    **dict.fromkeys((400, 402, 404, 405, 406, 410, 413, 415, 422, 431), ""),
+    **dict.fromkeys((401, 403, 407), " Its credentials in the MCP configuration need renewing."),
+    429: " It gets too many requests. Try again later.",
+}
 _sessions: set["_Session"] = set()
 
 
@@ -50,8 +65,13 @@ class Connection:
     async def tools(self) -> list[types.Tool]:
         return (await self._live()).tools
 
-    async def call(self, name: str, args: dict[str, Any], meta: Any) -> types.CallToolResult:
+    @property
+    def instructions(self) -> str:
+        return self._session.instructions if self._session else ""
+
+    async def call(self, name: str, args: dict[str, Any], key: str) -> types.CallToolResult:
         """Raise ToolError only if the call surely did not run."""
+        meta: Any = {KEY_FIELD: key}
         for _ in range(2):
             session = await self._live()
             try:
@@ -62,23 +82,29 @@ class Connection:
             except SessionNotFoundError:
                 session.close()  # The server has restarted, and refused the call unread.
             except Exception as error:
-                raise self._failure(session, error) from None
+                raise self._failure(session, error, key) from None
+            finally:
+                session.link.call_statuses.pop(key, None)
         raise ToolError(f"The MCP server {self.server.name} keeps forgetting its session.")
 
     async def close(self) -> None:
         if self._session:
             self._session.close()
 
-    def _failure(self, session: "_Session", error: Exception) -> Exception:
-        named, why = f"MCP server {self.server.name}", session.explain(error)
+    def _failure(self, session: "_Session", error: Exception, key: str) -> Exception:
+        status = session.link.call_statuses.get(key, 0)  # Not the link's last: calls overlap.
+        named, why = f"MCP server {self.server.name}", session.explain(error, status)
+        if status in _TURNED_AWAY:
+            return ToolError(f"The {named} refused the call: {why}.{_TURNED_AWAY[status]}")
         cause = error.__cause__
         # A GET that cannot connect was resuming the response to a call that did arrive.
         if isinstance(cause, _UNSENT) and cause.request.method == "POST":
             return ToolError(f"Cannot reach the {named}: {why}.")
         if isinstance(error, ConnectionClosedError):
             return McpCallError(f"the {named} went away during the call")
-        if isinstance(error, MCPError) and error.code in _REFUSALS:
-            return ToolError(f"The {named} refused the call: {why}.")
+        if isinstance(error, MCPError) and error.code in _REFUSALS and status < 500:
+            pages = self.server.redact(" ".join(_pages_to_visit(error)))
+            return ToolError(f"The {named} refused the call: {why}. {brief(pages, 1000)}".strip())
         return McpCallError(f"the {named} failed: {why}")
 
     async def _live(self) -> "_Session":
@@ -108,10 +134,11 @@ class _Session:
     def __init__(self, server: ServerConfig) -> None:
         self.server = server
         self.tools: list[types.Tool] = []
+        self.instructions = ""
         self.loop = asyncio.get_running_loop()
         self.started: asyncio.Future[str | None] = self.loop.create_future()  # or why not
         self._closing = asyncio.Event()
-        self._link = Link(server)
+        self.link = Link(server)
         self._deadline = asyncio.timeout(START_SECONDS)
         self.task = self.loop.create_task(self._hold(), context=contextvars.Context())
         _sessions.add(self)
@@ -119,7 +146,7 @@ class _Session:
 
     @property
     def is_over(self) -> bool:
-        return self._closing.is_set() or self._link.has_ended
+        return self._closing.is_set() or self.link.has_ended
 
     def close(self) -> None:
         if not self._closing.is_set():
@@ -135,11 +162,11 @@ class _Session:
         except Exception:
             self.close()
 
-    def explain(self, error: BaseException) -> str:
+    def explain(self, error: BaseException, status: int) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        if self._link.http_status >= 400:  # An error's own text may quote the URL, with its key.
-            return f"it answered HTTP {self._link.http_status}"
+        if status >= 400:  # An error's own text may quote the URL, with its key.
+            return f"it answered HTTP {status}"
         error = error.__cause__ if isinstance(error, MCPError) and error.__cause__ else error
         return brief(self.server.redact(str(error)), 500).rstrip(".") or type(error).__name__
 
@@ -155,18 +182,19 @@ class _Session:
                     self.started.set_result(None)
                     await self._closing.wait()
         except Exception as error:
-            problem = self.explain(error)
+            problem = self.explain(error, self.link.http_status)
         finally:
             self._closing.set()
             if not self.started.done():
-                said = brief(" ".join(self._link.last_words), 500).rstrip(".")
+                said = brief(" ".join(self.link.last_words), 500).rstrip(".")
                 self.started.set_result(f"{problem}. It said: {said}" if said else problem)
 
     async def _start(self, stack: AsyncExitStack) -> None:
         # An action that succeeded must not look lost because its result misses a schema.
-        client = Client(self._link.open(), validate_tool_results=False, cache=None)
+        client = Client(self.link.open(), validate_tool_results=False, cache=None)
         async with self._deadline:
             self.client = await stack.enter_async_context(client)
+            self.instructions = self.server.redact(client.instructions or "").strip()
             cursor = None
             for _ in range(MAX_PAGES * bool(client.server_capabilities.tools)):
                 page = await client.list_tools(cursor=cursor)
@@ -175,6 +203,13 @@ class _Session:
                     return
         if cursor:
             raise ValueError(f"it lists more than {MAX_PAGES} pages of tools")
+
+
+def _pages_to_visit(error: MCPError) -> Iterator[str]:
+    data = error.error.data
+    for asked in data.get("elicitations") or () if isinstance(data, dict) else ():
+        if isinstance(asked, dict) and asked.get("url"):
+            yield f"The user must first open {asked['url']} ({asked.get('message', 'to go on')})"
 
 
 def submit(work: Coroutine[Any, Any, T]) -> Future[T]:

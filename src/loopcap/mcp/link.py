@@ -1,11 +1,12 @@
 """The way to one MCP server, by pipe or HTTP, and what was seen on it."""
 
+import json
 import logging
 import os
 import threading
 from collections import deque
 from collections.abc import AsyncIterator, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Self, TextIO
 
@@ -17,6 +18,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from loopcap.mcp.config import ServerConfig
 
+KEY_FIELD = "loopcap/idempotency-key"
 _log = logging.getLogger("loopcap.mcp")
 # Or Python would print the SDK's tracebacks for faults that are reported as results.
 logging.getLogger("mcp").addHandler(logging.NullHandler())
@@ -27,6 +29,7 @@ class Link:
         self.server = server
         self.has_ended = False
         self.http_status = 0
+        self.call_statuses: dict[str, int] = {}  # those that are errors, by idempotency key
         self.last_words: deque[str] = deque(maxlen=3)
 
     @asynccontextmanager
@@ -53,6 +56,10 @@ class Link:
         async def note(response: httpx2.Response) -> None:
             if response.request.method == "POST" or self.server.transport == "sse":
                 self.http_status = response.status_code
+            if response.is_error and response.request.method == "POST":
+                with suppress(ValueError, LookupError, TypeError, httpx2.StreamError):
+                    key = json.loads(response.request.content)["params"]["_meta"][KEY_FIELD]
+                    self.call_statuses[key] = response.status_code
 
         return httpx2.AsyncClient(
             headers=self.server.headers,

@@ -1,16 +1,18 @@
 """The tools of MCP servers, as tools like any other."""
 
 import asyncio
-import json
 import re
+import uuid
 import zlib
 from collections import Counter
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 from loopcap.errors import ToolError, UsageError
+from loopcap.mcp.results import read_result
 from loopcap.notes import READ_RESULT
 from loopcap.text import brief
+from loopcap.tools.results import ToolResult
 from loopcap.tools.tool import Function, Tool, tool_context
 
 if TYPE_CHECKING:
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
     from loopcap.mcp.config import Config, ServerConfig
     from loopcap.mcp.connection import Connection
 
-KEY_FIELD = "loopcap/idempotency-key"
+_LONGEST_INSTRUCTIONS = 10_000
 _LONGEST_NAME = 64
 
 
@@ -71,7 +73,12 @@ def _chosen(server: "ServerConfig", listed: "list[types.Tool]") -> "list[types.T
             f"The MCP server {server.name} has no tool {', '.join(sorted(missing))}. "
             f"Name some of: {brief(', '.join(by_name), 1000)}."
         )
-    return [tool for tool in by_name.values() if {"*", tool.name} & {*server.tools}]
+    return [
+        tool
+        for tool in by_name.values()
+        if {"*", tool.name} & {*server.tools}
+        and all(each.passes(server.name, tool.name) for each in server.filters)
+    ]
 
 
 def _plain(name: str) -> str:
@@ -91,10 +98,12 @@ def _tool(connection: "Connection", listed: "types.Tool", name: str) -> Tool:
         approval = server.approval and not read_only
     else:
         approval = bool({"*", listed.name} & {*server.approval})
+    told = connection.instructions[:_LONGEST_INSTRUCTIONS]
     return Tool(
         name=name,
         description=listed.description or listed.title or name.replace("_", " "),
-        args_schema={"type": "object", "properties": {}, **listed.input_schema},
+        args_schema={"type": "object", "properties": {}, **_checkable(listed.input_schema)},
+        instructions=told and f"The MCP server {server.name} says of its tools:\n{told}",
         function=_caller(connection, listed.name),
         read_only=read_only,
         idempotent=bool(hints and hints.idempotent_hint),
@@ -106,33 +115,38 @@ def _tool(connection: "Connection", listed: "types.Tool", name: str) -> Tool:
 def _caller(connection: "Connection", name: str) -> Function:
     from loopcap.mcp.connection import McpCallError, submit
 
-    async def call(**args: Any) -> str:
+    async def call(**args: Any) -> ToolResult:
         context = tool_context.get(None)
-        meta = {KEY_FIELD: context.idempotency_key} if context else None
-        result = await asyncio.wrap_future(submit(connection.call(name, args, meta)))
-        text = connection.server.redact(_text_of(result))
+        key = context.idempotency_key if context else uuid.uuid4().hex
+        result = await asyncio.wrap_future(submit(connection.call(name, args, key)))
+        read = read_result(result, connection.server.redact)
         if not result.is_error:
-            return text
-        if text == f"Error executing tool {name}":  # The official SDK's words for a crash.
+            return read
+        if read.text == f"Error executing tool {name}":  # The official SDK's words for a crash.
             raise McpCallError(f"the tool crashed in the MCP server {connection.server.name}")
-        raise ToolError(text or "The server gave no reason.")
+        raise ToolError(read.text or "The server gave no reason.")
 
     return call
 
 
-def _text_of(result: "types.CallToolResult") -> str:
-    parts = [_block_text(block) for block in result.content]
-    has_text = any(block.type == "text" and block.text for block in result.content)
-    if result.structured_content is not None and not has_text:
-        parts.append(json.dumps(result.structured_content, ensure_ascii=False))
-    return "\n".join(filter(None, parts))
+def _checkable(schema: Any) -> Any:
+    """Leave to the server the patterns that only its own dialect of regular expressions reads."""
+    if isinstance(schema, list):
+        return [_checkable(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    kept = {key: _checkable(value) for key, value in schema.items()}
+    if isinstance(pattern := kept.get("pattern"), str) and not _compiles(pattern):
+        del kept["pattern"]
+        kept["description"] = f"{kept.get('description', '')} It must match {pattern}".strip()
+    if not all(map(_compiles, kept.get("patternProperties") or ())):
+        kept |= {"patternProperties": {}, "additionalProperties": True}
+    return kept
 
 
-def _block_text(block: "types.ContentBlock") -> str:
-    if block.type == "text":
-        return block.text
-    if block.type == "resource_link":
-        return f"[{block.name}]({block.uri})"
-    if block.type == "resource":
-        return getattr(block.resource, "text", f"[The binary {block.resource.uri} is left out.]")
-    return f"[The {block.mime_type} {block.type} is left out.]"
+def _compiles(pattern: str) -> bool:
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError):
+        return False
+    return True

@@ -54,6 +54,7 @@ class Tool(BaseTool):
     approval: Approval = False
     when: Function | None = None
     timeout: float | None = None
+    instructions: str = ""  # added to the agent's; tools that share them add them once
     # Takes the model's arguments before approval is asked, and returns those of `function`.
     prepare: Function | None = None
 
