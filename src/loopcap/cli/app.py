@@ -4,6 +4,7 @@ import typer
 
 from loopcap.cli import (
     docs,
+    doctor,
     evals,
     graph,
     plan,
@@ -44,6 +45,7 @@ for command in (
     replay.export,
     replay.replay,
     graph.graph,
+    doctor.doctor,
     serve.serve,
     worker.worker,
 ):

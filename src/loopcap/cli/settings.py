@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -18,7 +18,7 @@ Message = Annotated[str | None, typer.Argument(help="Leave it out to open a chat
 
 
 @dataclass
-class ModelSettings:
+class ModelChoice:
     model: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="local, groq:NAME, openai:NAME... [env: LOOPCAP_MODEL]"),
@@ -33,6 +33,22 @@ class ModelSettings:
         tuple[float, float] | None,
         typer.Option(metavar="IN OUT", help="Its price, in dollars for a million tokens."),
     ] = None
+    temperature: Annotated[float | None, typer.Option(help="How freely it samples.")] = None
+    max_reply_tokens: Annotated[int | None, typer.Option(help="Tokens for each reply.")] = None
+    reasoning: Annotated[
+        str | None,
+        typer.Option(metavar="EFFORT", help="none, minimal, low, medium, high, xhigh or max."),
+    ] = None
+
+    def for_load_model(self) -> dict[str, Any]:
+        from loopcap.models import settings
+
+        effort: Any = self.reasoning
+        return settings.Settings(self.temperature, self.max_reply_tokens, effort).chosen()
+
+
+@dataclass
+class ModelSettings(ModelChoice):
     max_cycles: Annotated[int | None, typer.Option(help="Model turns for each run.")] = None
     max_tool_calls: Annotated[int | None, typer.Option(help="Tool calls for each run.")] = None
     max_tokens: Annotated[int | None, typer.Option(help="Tokens for each run.")] = None
@@ -62,6 +78,7 @@ class ModelSettings:
             name=source or "",
             source=source,
             model=model,
+            model_settings=self.for_load_model(),
             base_url=self.base_url,
             api_key_env=self.api_key_env,
             price=self.price,
