@@ -2,6 +2,7 @@
 
 import json
 import os
+from base64 import b64decode
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -20,7 +21,7 @@ from loopcap.errors import UsageError
 from loopcap.outcome import Outcome
 from loopcap.store.inbox import Message, thread_for_key
 from loopcap.store.records import new_id
-from loopcap.text import brief, storable_json
+from loopcap.text import brief, storable, storable_json
 from loopcap.tools.results import file_block
 
 File = str | os.PathLike[str] | bytes
@@ -73,6 +74,21 @@ def _read(file: File) -> dict[str, Any]:
             raise UsageError(
                 f"Cannot read {brief(str(file), 200)}: {why}. Give a path or bytes."
             ) from None
+    return _block(data, name)
+
+
+def decoded_files(files: Sequence[tuple[str, str]]) -> list[dict[str, Any]]:
+    """Read files that came over the network, each as its name and its bytes in base64."""
+    try:
+        read = [(b64decode(data, validate=True), storable(name)) for name, data in files]
+    except ValueError:
+        raise UsageError("A file's data is not base64. Encode it, without line breaks.") from None
+    if len(read) > MAX_FILES or sum(len(data) for data, _ in read) > MAX_FILE_BYTES:
+        raise _too_large()
+    return [_block(*file) for file in read]
+
+
+def _block(data: bytes, name: str) -> dict[str, Any]:
     if len(data) > MAX_FILE_BYTES:
         raise _too_large()
     if block := file_block(data, name):

@@ -55,6 +55,7 @@ class Decision(BaseModel):
     at: datetime
     said: Any = None  # the answer, or the reason for a rejection
     edit: dict[str, Any] | None = None
+    question: Any = None
 
 
 class Step(BaseModel):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from langchain_core.messages import AIMessageChunk
 from langchain_core.outputs import ChatGenerationChunk
 
-from loopcap import Agent, ToolContext, tool
+from loopcap import Agent, Ask, ToolContext, tool
 from loopcap.agent import program_of
 from loopcap.agents.support.agent import support_agent
 from loopcap.models.native import NativeModel
@@ -15,6 +15,8 @@ from loopcap.notes import request_index
 from loopcap.testing import ScriptedModel, call
 
 MARKUP = '<img src=x onerror="window.obeyed=1"><b>bold</b>'
+BIG = 2**53 + 1  # JavaScript rounds it
+PDF = b"%PDF-1.4 an invoice"
 SECRET = "db-7.internal"
 
 
@@ -58,6 +60,22 @@ class Clerk:
             self.refunds.append(order_id)
             return f"refunded {order_id}"
 
+        @tool(approval=True)
+        def credit(account: int, amount: float, note: str) -> str:
+            """Credit an account."""
+            self.refunds.append((account, amount, note))
+            return "credited"
+
+        @tool(read_only=True)
+        def ask_size() -> str:
+            """Ask the user for their size."""
+            raise Ask("Which size?")
+
+        @tool(read_only=True)
+        def ask_manager() -> str:
+            """Ask for a discount."""
+            raise Ask("What discount may I give?")
+
         def page() -> str:
             """Page someone."""
             raise ConnectionError(f"no answer from {SECRET}")
@@ -82,8 +100,24 @@ class Clerk:
             "page": call("page"),
             "hold": call("hold"),
             "wait": call("wait"),
+            "credit": call("credit", account=BIG, amount=20.0, note="sorry"),
+            "size": call("ask_size"),
+            "discount": call("ask_manager"),
+            "delegate": call("billing", task="refund it"),
         }
-        tools = [get_order, whoami, refund, page, hold, wait]
+        billing = Agent([refund], name="billing", model=by_keyword(calls)).as_tool("Refunds.")
+        tools = [
+            get_order,
+            whoami,
+            refund,
+            credit,
+            ask_size,
+            ask_manager,
+            page,
+            hold,
+            wait,
+            billing,
+        ]
         return named("clerk", Agent(tools, model=by_keyword(calls), **options))
 
 

@@ -7,18 +7,23 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from functools import cache
 
 import httpx2
 import pytest
+import uvicorn
+from fastapi import FastAPI
 
-from loopcap.server import process
+from loopcap import Agent, ToolContext, tool
+from loopcap.server import EndUser, Operator, mount, process
 from loopcap.server.access import Tokens
 from loopcap.server.limits import Limits
 from loopcap.server.roster import Roster
 from loopcap.server.service import Service
 from loopcap.store.database import Database
+from loopcap.testing import call
+from tests.server.agents import by_keyword
 
 TOKEN = "a-token-for-these-tests"
 tokens = cache(Tokens)
@@ -38,8 +43,8 @@ class Client(httpx2.Client):
     def say(self, message, wait=30, **fields):
         return self.ok("POST", f"/v1/runs?wait={wait}", {"message": message, **fields})
 
-    def customer(self, customer_id):
-        made = self.ok("POST", "/v1/customer-tokens", {"customer_id": customer_id})
+    def customer(self, customer_id, **more):
+        made = self.ok("POST", "/v1/customer-tokens", {"customer_id": customer_id, **more})
         return Client(self.url, made["token"])
 
     def events(self, run, after=0):
@@ -66,10 +71,11 @@ def parse_events(response):
 
 
 @contextmanager
-def serving(db, programs, *, limits=None, origins=(), dispatcher=None):
+def serving(db, programs, *, limits=None, origins=(), dispatcher=None, chat=(), ask_user=()):
     """Serve in a thread, and give the operator's client."""
     limits = limits or Limits()
-    service = Service(Database.open(db), Roster(programs), tokens(TOKEN), limits, dispatcher)
+    roster = Roster(programs, chat, ask_user)
+    service = Service(Database.open(db), roster, tokens(TOKEN), limits, dispatcher)
     ready = threading.Event()
     server = process.Server(service, origins, ready.set)
     with process.listen("127.0.0.1", 0) as listening, Client(process.address(listening)) as client:
@@ -82,6 +88,41 @@ def serving(db, programs, *, limits=None, origins=(), dispatcher=None):
             server.should_exit = True
             thread.join(30)
             assert not thread.is_alive()
+
+
+@contextmanager
+def mounted(db):
+    """Run an application with its own lifespan and cookies, and give the address of its mount."""
+    pool = {}
+
+    @asynccontextmanager
+    async def lifespan(app):
+        pool["state"] = "open"
+        yield
+
+    async def sign_in(request):
+        if name := request.cookies.get("user"):
+            return Operator(name[6:]) if name.startswith("staff-") else EndUser(name)
+        return None
+
+    @tool(approval=True)
+    def pay(given: ToolContext) -> str:
+        """Pay."""
+        return f"paid from the {given.deps['state']} pool"
+
+    agent = Agent([pay], name="till", model=by_keyword({"pay": call("pay")}), deps=pool, db=db)
+    app = FastAPI(lifespan=lifespan)
+    mount(app, "/agents", [agent], sign_in=sign_in, chat=[agent])
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
+    with process.listen("127.0.0.1", 0) as listening:
+        thread = threading.Thread(target=server.run, args=([listening],), daemon=True)
+        thread.start()
+        try:
+            eventually(lambda: server.started)
+            yield f"{process.address(listening)}/agents"
+        finally:
+            server.should_exit = True
+            thread.join(30)
 
 
 @contextmanager

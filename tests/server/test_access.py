@@ -26,7 +26,16 @@ STRANGER_GETS = {
     "GET /v1/threads/{thread_id}": 404,
     "POST /v1/threads/{thread_id}/decisions": 403,
     "POST /v1/threads/{thread_id}/cancel": 404,
+    "GET /v1/runs/{run_id}/files/{number}": 404,
+    "DELETE /v1/threads/{thread_id}": 403,
+    "GET /v1/threads/{thread_id}/replay": 403,
+    "GET /v1/threads/{thread_id}/case": 403,
     "GET /v1/inbox": 403,
+    "GET /v1/counts": 403,
+    "GET /v1/me": 200,
+    "GET /v1/owners": 403,
+    "DELETE /v1/owners/{owner}": 403,
+    "POST /v1/tickets/{ticket_id}/reopen": 403,
     "POST /v1/customer-tokens": 403,
     "GET /v1/tickets": 403,
     "GET /v1/tickets/{ticket_id}": 403,
@@ -41,7 +50,7 @@ def test_every_route_with_no_token_and_with_another_customers(api):
     owner.say("Let me talk to a person", thread_id="held")
     run = owner.say("return my headphones", thread_id="private")
     ticket = api.ok("GET", "/v1/tickets")[0]
-    ids = {**run, "agent": "support", "ticket_id": ticket["id"]}
+    ids = {**run, "agent": "support", "ticket_id": ticket["id"], "number": 0, "owner": "c1"}
     yes = [{"id": "1", "role": "user", "content": "yes"}]
     bodies = {
         "runs": {"message": "yes", "thread_id": "private"},
@@ -120,7 +129,7 @@ def test_the_sample_shops_threads_stay_out_of_the_real_shop(api, db):
 def test_only_a_live_token_of_this_server_counts():
     ours = tokens(TOKEN)
     good = ours.sign("c1", 60)[0]
-    assert Tokens(TOKEN).identify(f"bearer {good}").customer_id == "c1"
+    assert Tokens(TOKEN).identify(f"bearer {good}").owner == "c1"
     assert ours.identify(f"Bearer {TOKEN}").is_operator
     claims = jwt.decode(good, options={"verify_signature": False})
     head, _, signature = good.split(".")

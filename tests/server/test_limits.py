@@ -10,9 +10,10 @@ from tests.server.harness import eventually, serving
 def test_a_large_body_is_refused_with_or_without_its_length(api):
     piece, as_json = b" " * 65536, {"Content-Type": "application/json"}
     for content in (piece * 17, iter([piece] * 17)):
-        response = api.post("/v1/runs", content=content, headers=as_json)
+        response = api.post("/v1/threads/t/decisions", content=content, headers=as_json)
         assert response.status_code == 413
         assert "1,048,576 bytes" in response.json()["detail"]
+    assert api.customer("c1").post("/v1/runs", content=piece * 123).status_code == 413
     refused = api.customer("c1").post("/v1/runs", json={"message": "a" * 4001})
     assert "4,000 characters" in refused.json()["detail"]
 

@@ -41,7 +41,7 @@ def test_a_long_thread_is_read_in_pages(api):
         run = customer.say(f"Let me talk to a person ({number})", thread_id="t")
         ticket = api.ok("GET", "/v1/tickets")[0]["id"]
         api.ok("POST", f"/v1/tickets/{ticket}/replies", {"text": f"reply {number}"})
-        expected += [run["input"], ANY, f"reply {number}"]
+        expected += [run["input"], *[ANY] * (number == 0), f"reply {number}"]
     said, up_to = [], 99
     while up_to:
         page = customer.ok("GET", f"/v1/threads/t?limit=2&up_to={up_to}")

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from importlib.util import find_spec
 from pathlib import Path
@@ -23,6 +24,10 @@ Documents = Annotated[
     list[Path] | None,
     typer.Option("--from", metavar="PATH", help="Documents for docs and plan. Repeatable."),
 ]
+Chat = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="Let end users talk to this agent. Repeatable."),
+]
 
 
 def needs_temporal() -> None:
@@ -31,11 +36,14 @@ def needs_temporal() -> None:
 
 
 def programs(
-    settings: ModelSettings, own: list[str], sample: bool, documents: list[Path]
+    settings: ModelSettings,
+    own: list[str],
+    sample: bool,
+    documents: list[Path],
+    chat: Sequence[str] = (),
 ) -> "list[Program]":
     """The user's agents, then the ready ones that have data and whose names are still free."""
     from loopcap import user_code
-    from loopcap.agents.support.agent import SupportProgram
 
     if settings.db:  # A support agent in the user's file must find the server's tickets.
         os.environ["LOOPCAP_DB"] = settings.db
@@ -43,20 +51,27 @@ def programs(
     if documents or sample:
         ready["docs"] = ready["plan"] = {"paths": open_documents(documents, sample).paths}
     with redirect_stdout(sys.stderr):
-        built = [_built(settings, user_code.absolute(source), {}) for source in own]
+        built = [_built(settings, user_code.absolute(source), {}, chat) for source in own]
     taken = {program.name for program in built}
-    if any(isinstance(program, SupportProgram) for program in built):
+    if any(program.serving.has_users for program in built):
         taken.add("support")  # Or a customer could choose it, and its rules, over the shop's own.
-    return built + [_built(settings, name, ready[name]) for name in ready if name not in taken]
+    free = [name for name in ready if name not in taken]
+    return built + [_built(settings, name, ready[name], chat) for name in free]
 
 
-def _built(settings: ModelSettings, source: str, options: dict[str, Any]) -> "Program":
+def _built(
+    settings: ModelSettings, source: str, options: dict[str, Any], chat: Sequence[str]
+) -> "Program":
     from loopcap import catalog
     from loopcap.agent import program_of
-    from loopcap.agents.support.agent import SupportProgram
 
     spec = settings.spec(source).model_copy(update={"options": options})
     agent = catalog.load_agent(spec, settings.db)
-    if isinstance(program_of(agent), SupportProgram):
-        spec.mcp = None  # The operator's tools are not for customers.
-    return catalog.configure(agent, spec)
+    program = program_of(agent)
+    if program.serving.has_users or {program.identity, source.rpartition(":")[2]} & {*chat}:
+        spec.mcp = None  # The operator's tools are not for end users.
+    built = catalog.configure(agent, spec)
+    if program.name in catalog.READY and program.options and source not in catalog.READY:
+        # A ready agent in the user's file is served under its variable's name.
+        built.name, built.is_named = source.rpartition(":")[2], False
+    return built

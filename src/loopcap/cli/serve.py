@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from loopcap.cli.hosting import Documents, Own, needs_temporal, programs
+from loopcap.cli.hosting import Chat, Documents, Own, needs_temporal, programs
 from loopcap.cli.options import Sample
 from loopcap.cli.output import log_to_stderr, say, warn
 from loopcap.cli.settings import ModelSettings, with_settings
@@ -19,6 +19,11 @@ def serve(
     own: Own = None,
     sample: Sample = False,
     documents: Documents = None,
+    chat: Chat = None,
+    ask_user: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TOOL", help="End users answer this tool's questions. Repeatable."),
+    ] = None,
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
     allow_origin: Annotated[
@@ -51,7 +56,8 @@ def serve(
 
     with process.listen(host, port) as listening:
         db = Database.open(settings.db)
-        roster = Roster(programs(settings, own or [], sample, documents or []))
+        served = programs(settings, own or [], sample, documents or [], chat or [])
+        roster = Roster(served, chat or [], ask_user or [])
         dispatcher = None
         if temporal is not None:
             needs_temporal()

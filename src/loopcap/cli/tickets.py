@@ -41,12 +41,13 @@ def list_tickets(
         say("No tickets." if everything else "No open tickets.")
     else:
         print_table(
-            ["ID", "OPENED (UTC)", "STATUS", "CUSTOMER", "REASON", "REQUEST"],
+            ["ID", "OPENED (UTC)", "STATUS", "CUSTOMER", "REASON", "NEW", "REQUEST"],
             (
                 [
                     *(t["id"], f"{t['created_at']:%Y-%m-%d %H:%M}", t["status"]),
                     t.get("customer_id", "-") + " (sample)" * t.get("sample", False),
-                    *(t.get("reason", "-"), brief(t.get("request") or t["summary"], 60)),
+                    *(t.get("reason", "-"), t["unanswered"] or "-"),
+                    brief(t.get("request") or t["summary"], 60),
                 ]
                 for t in found
             ),
@@ -109,6 +110,16 @@ def close(ticket: Id, db: Db = None, as_json: AsJson = False) -> None:
 
     found = tickets.close(Database.open(db), ticket)
     _report(found, f"Closed {found.id}. The agent answers its thread again.", as_json)
+
+
+@app.command()
+def reopen(ticket: Id, db: Db = None, as_json: AsJson = False) -> None:
+    """Take a ticket up again, and hold its thread."""
+    from loopcap.agents.support import tickets
+    from loopcap.store.database import Database
+
+    found = tickets.reopen(Database.open(db), ticket)
+    _report(found, f"{found.id} is open again.", as_json)
 
 
 def _report(result: object, words: str, as_json: bool) -> None:

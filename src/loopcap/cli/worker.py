@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from loopcap.cli.hosting import Documents, Own, needs_temporal, programs
+from loopcap.cli.hosting import Chat, Documents, Own, needs_temporal, programs
 from loopcap.cli.options import Sample
 from loopcap.cli.output import log_to_stderr, say, warn
 from loopcap.cli.settings import ModelSettings, with_settings
@@ -17,6 +17,7 @@ def worker(
     own: Own = None,
     sample: Sample = False,
     documents: Documents = None,
+    chat: Chat = None,
     concurrency: Annotated[int, typer.Option(min=1, help="Runs at once, for each agent.")] = 32,
     grace: Annotated[
         float, typer.Option(min=0, metavar="SECONDS", help="For steps in flight, after SIGTERM.")
@@ -27,7 +28,6 @@ def worker(
     import signal
 
     needs_temporal()
-    from loopcap.agents.support import webhook
     from loopcap.blocking import claim_loop
     from loopcap.server.roster import Roster
     from loopcap.store.database import Database
@@ -40,8 +40,7 @@ def worker(
         staff = Worker(db, roster, concurrency)
         for stop in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop, lambda *_: loop.call_soon_threadsafe(staff.stop))
-        if roster.for_customers():
-            webhook.deliver_soon(db)
+        roster.start(db)
         say(f"Working on {', '.join(roster.names)} from {temporal} ({client.namespace})")
         await staff.run(client, grace)
 
@@ -49,5 +48,5 @@ def worker(
         warn("A run keeps the limits that its server gave it, so set the --max flags there.")
     log_to_stderr()
     db = Database.open(settings.db)
-    roster = Roster(programs(settings, own or [], sample, documents or []))
+    roster = Roster(programs(settings, own or [], sample, documents or [], chat or []))
     asyncio.run(work())

@@ -18,6 +18,7 @@ from loopcap.evals.parsing import JSON_LINES, parse
 from loopcap.evals.saving import write
 from loopcap.evals.stand_ins import tools_of
 from loopcap.files.decoding import read_text
+from loopcap.graphs.program import Program
 from loopcap.store import history, tape, threads
 from loopcap.store.database import Database
 from loopcap.store.records import Call, RunRecord, Spec
@@ -28,7 +29,7 @@ from loopcap.tools.tool import Tool
 Data = dict[str, Any]
 
 
-def draft(db: Database, thread_id: str, name: str | None, agent: str | None) -> Data:
+def draft(db: Database, thread_id: str, name: str | None, agent: Program | str | None) -> Data:
     """Return a case that expects what the thread's agent did."""
     with db.read() as connection:
         runs = threads.all_runs(connection, thread_id)
@@ -37,12 +38,16 @@ def draft(db: Database, thread_id: str, name: str | None, agent: str | None) -> 
     if runs[-1].is_active:
         raise UsageError(f"The thread is still {runs[-1].status}. Wait for it, or resume it.")
     then = runs[0].spec
-    spec = Spec(name=then.name, source=agent or then.source, options=then.options, mcp=then.mcp)
-    if spec.source is None:
+    if isinstance(agent, Program):
+        source, program = then.source, agent
+    elif source := agent or then.source:
+        spec = Spec(name=then.name, source=source, options=then.options, mcp=then.mcp)
+        program = catalog.build(spec, db)
+    else:
         raise UsageError("This thread was started from Python, so add --agent FILE.py:NAME.")
-    tools = {name: named[0] for name, named in tools_of(catalog.build(spec, db)).items()}
+    tools = {name: named[0] for name, named in tools_of(program).items()}
     turns = [_turn(run, [*ledgers[run.id].values()], tapes[run.id], tools) for run in runs]
-    options = then.options if spec.source in catalog.READY else {}
+    options = then.options if source in catalog.READY else {}
     case = {
         "name": name or thread_id,
         "note": f"It answered: {brief(runs[-1].answer, 300)}",

@@ -18,6 +18,7 @@ from loopcap.errors import UsageError
 from loopcap.graphs import intake
 from loopcap.graphs.loop import Loop
 from loopcap.graphs.react import react_graph
+from loopcap.graphs.serving import Serving
 from loopcap.models import spending
 from loopcap.models.guard import DEFAULT_WINDOW, ModelGuard
 from loopcap.outcome import Ending
@@ -45,6 +46,7 @@ class Program:
     mcp: str | None = None
     limits: dict[str, Any] = field(default_factory=dict)
     is_named: bool = False
+    serving: Serving = field(default_factory=Serving)
 
     def graph(self) -> StateGraph[Any]:
         return react_graph(self.loop)

@@ -9,14 +9,18 @@ from ag_ui import core as ag
 from loopcap.errors import UsageError
 from loopcap.events import Event, ModelCalled, RunStarted, TextDelta, ToolCalled, ToolFinished
 from loopcap.outcome import Pending
-from loopcap.server.views import CustomerRun, Run
+from loopcap.server.views import CustomerRun, Question, Run, question_in
 from loopcap.store.decisions import Decisions
 from loopcap.store.records import new_id
 from loopcap.text import brief, call_text
 
 _APPROVAL = {
     "type": "object",
-    "properties": {"approved": {"type": "boolean"}, "editedArgs": {"type": "object"}},
+    "properties": {
+        "approved": {"type": "boolean"},
+        "editedArgs": {"type": "object"},
+        "reason": {"type": "string"},
+    },
     "required": ["approved"],
 }
 _UNKNOWN = {
@@ -24,6 +28,7 @@ _UNKNOWN = {
     "properties": {"decision": {"enum": ["done", "retry", "reject"]}},
     "required": ["decision"],
 }
+_QUESTION = {"type": "object", "properties": {"answer": {}}, "required": ["answer"]}
 
 
 class Translator:
@@ -64,8 +69,8 @@ class Translator:
         yield from self._close()
 
     def finished(self, run: Run | CustomerRun) -> ag.BaseEvent:
-        # A customer decides nothing: their next message is the yes or the no.
-        pending = run.pending if isinstance(run, Run) else []
+        # An end user only answers questions. Their yes or no is their next message.
+        pending = run.pending if isinstance(run, Run) else run.questions
         outcome: Any = ag.RunFinishedSuccessOutcome()
         if pending:
             outcome = ag.RunFinishedInterruptOutcome(interrupts=list(map(_interrupt, pending)))
@@ -96,28 +101,39 @@ class Translator:
 
 def decisions_in(resume: Sequence[ag.ResumeEntry]) -> Decisions:
     """Only a plain yes approves. An answer that says nothing is refused."""
-    named: dict[str, list[str]] = {"approve": [], "reject": [], "done": [], "retry": []}
-    edit = {}
+    named: dict[str, list[str]] = {"approve": [], "done": [], "retry": []}
+    reject, edit, answers = {}, {}, {}
     for entry in resume:
         call_id = entry.interrupt_id
         match {"approved": False} if entry.status == "cancelled" else entry.payload:
-            case {"approved": False}:
-                named["reject"].append(call_id)
+            case {"approved": False, **rest} | {"decision": "reject", **rest}:
+                reject[call_id] = str(rest.get("reason") or "")
+            case {"answer": answer}:
+                answers[call_id] = answer
             case {"approved": True, "editedArgs": dict(args)}:
                 edit[call_id] = args
             case {"approved": True, **rest} if rest.get("editedArgs") is None:
                 named["approve"].append(call_id)
-            case {"decision": "done" | "retry" | "reject" as decision}:
+            case {"decision": "done" | "retry" as decision}:
                 named[decision].append(call_id)
             case _:
                 raise UsageError(
                     f"The payload for {brief(call_id, 60)} must fit its `responseSchema`: "
-                    '{"approved": true}, say, or {"decision": "done"}.'
+                    '{"approved": true}, say, {"answer": "M"} or {"decision": "done"}.'
                 )
-    return Decisions(named["approve"], named["reject"], named["done"], named["retry"], edit)
+    return Decisions(named["approve"], reject, named["done"], named["retry"], edit, answers)
 
 
-def _interrupt(call: Pending) -> ag.Interrupt:
+def _interrupt(call: Pending | Question) -> ag.Interrupt:
+    if isinstance(call, Question) or call.kind == "question":
+        asked = call.text if isinstance(call, Question) else question_in(call.args)
+        return ag.Interrupt(
+            id=call.id,
+            reason="input_required",
+            message=asked,
+            response_schema=_QUESTION,
+            metadata={"tool": call.tool, "args": call.args} if isinstance(call, Pending) else None,
+        )
     named, is_approval = call_text(call.tool, call.args), call.kind == "approval"
     return ag.Interrupt(
         id=call.id,

@@ -15,12 +15,12 @@ from starlette.middleware.cors import CORSMiddleware
 
 from loopcap.errors import LoopcapError, UsageError
 from loopcap.extras import version
-from loopcap.server import queries
-from loopcap.server.gate import Gate
+from loopcap.server.gate import Gate, SignIn
 from loopcap.server.refusals import Refusal, explain
-from loopcap.server.routes import agents, agui, runs, threads, tickets
+from loopcap.server.routes import agents, agui, inbox, owners, runs, threads, tickets
 from loopcap.server.routes.needs import BEARER
 from loopcap.server.service import Service
+from loopcap.store.threads import find
 
 CONSOLE = Path(__file__).with_name("console")
 _ORIGIN = re.compile(r"https?://([a-z0-9.-]+|\[[0-9a-f:]+\])(:\d{1,5})?")
@@ -28,7 +28,9 @@ _REFUSED = {"model": Refusal, "content": {"application/json": {}}}
 _REFUSALS: dict[int | str, dict[str, Any]] = {"4XX": _REFUSED, 503: _REFUSED}
 
 
-def create_app(service: Service, origins: Sequence[str] = ()) -> FastAPI:
+def create_app(
+    service: Service, origins: Sequence[str] = (), sign_in: SignIn | None = None
+) -> FastAPI:
     """Pages on `origins` may call the API, and frame the customer's chat."""
     allowed = [_origin(given) for given in origins]
     app = FastAPI(
@@ -41,7 +43,7 @@ def create_app(service: Service, origins: Sequence[str] = ()) -> FastAPI:
     )
     app.state.service = service
     api = APIRouter(prefix="/v1", dependencies=[BEARER], responses=_REFUSALS)
-    for module in (agents, runs, threads, tickets, agui):
+    for module in (agents, runs, threads, inbox, owners, tickets, agui):
         api.include_router(module.router)
     app.include_router(api)
     for kind in (HTTPException, RequestValidationError, LoopcapError):
@@ -51,7 +53,7 @@ def create_app(service: Service, origins: Sequence[str] = ()) -> FastAPI:
     def health() -> dict[str, str]:
         """Whether the database answers. This needs no token."""
         with service.db.read() as connection:
-            queries.thread(connection, "")
+            find(connection, "")
         return {"status": "ok"}
 
     app.add_route("/", lambda _: FileResponse(CONSOLE / "index.html"))
@@ -61,11 +63,11 @@ def create_app(service: Service, origins: Sequence[str] = ()) -> FastAPI:
     mimetypes.add_type("text/javascript", ".js")
 
     # The last is outermost: a browser's preflight has no token.
-    app.add_middleware(Gate, service.tokens, service.limits, allowed)
+    app.add_middleware(Gate, service.tokens, service.limits, allowed, sign_in)
     app.add_middleware(
         CORSMiddleware,
         allow_origins=allowed,
-        allow_methods=["GET", "POST"],
+        allow_methods=["GET", "POST", "DELETE"],
         allow_headers=["Authorization", "Idempotency-Key", "Last-Event-ID"],
         expose_headers=["Retry-After"],
     )

@@ -14,6 +14,7 @@ class Allowance:
     requests_per_second: float
     runs: int  # queued or running at once
     streams: int  # open at once
+    upload_bytes: int = 28_000_000  # the body of a message, with 20 MB of files in base64
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,9 @@ class Limits:
     """The operator's `runs` count everybody's."""
 
     operator: Allowance = Allowance(requests_per_second=200, runs=256, streams=1024)
-    customer: Allowance = Allowance(requests_per_second=5, runs=3, streams=8)
+    customer: Allowance = Allowance(
+        requests_per_second=5, runs=3, streams=8, upload_bytes=8_000_000
+    )
     parked_messages: int = 20  # on one thread, behind an unknown action; they are not `runs`
     body_bytes: int = 1024 * 1024
     customer_message_chars: int = 4000

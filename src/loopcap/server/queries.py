@@ -6,21 +6,23 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from loopcap.agents.support.tables import ticket_replies
-from loopcap.agents.support.tools import ACTIONS
-from loopcap.store import backlog
+from loopcap.server.roster import Roster
+from loopcap.store import backlog, helpdesk, history
 from loopcap.store.database import Database
 from loopcap.store.records import RunRecord
-from loopcap.store.schema import calls, request_keys, runs, threads, tickets
+from loopcap.store.schema import (
+    calls,
+    messages,
+    request_keys,
+    runs,
+    threads,
+    ticket_replies,
+    tickets,
+)
 from loopcap.text import storable
 
 _ACTIVE = runs.c.status.in_(("queued", "running"))
 _OPEN = runs.c.is_open == sa.true()
-
-
-def thread(connection: sa.Connection, thread_id: str) -> Any:
-    """The thread's row, or None."""
-    return connection.execute(sa.select(threads).filter_by(id=storable(thread_id))).first()
 
 
 def marks(db: Database, run_ids: Sequence[str]) -> dict[str, tuple[str | None, int]]:
@@ -30,10 +32,13 @@ def marks(db: Database, run_ids: Sequence[str]) -> dict[str, tuple[str | None, i
         return {row.id: (row.status, row.last_event) for row in connection.execute(query)}
 
 
-def active_runs(connection: sa.Connection, agents: Collection[str], owner: str | None) -> int:
+def active_runs(
+    connection: sa.Connection, agents: Collection[str], owner: str | None, besides: Sequence[str]
+) -> int:
     """How many runs of these agents can go on without a person: one owner's, or everybody's."""
     query = sa.select(sa.func.count()).select_from(runs.join(threads))
     query = query.where(_OPEN, _ACTIVE, ~backlog.is_parked(), threads.c.agent.in_(agents))
+    query = query.where(runs.c.id.not_in(besides))
     return connection.scalar(query if owner is None else query.where(threads.c.owner == owner)) or 0
 
 
@@ -50,36 +55,62 @@ def knows_key(connection: sa.Connection, thread_id: str, key: str) -> bool:
     return connection.scalar(query) is not None
 
 
-def last_runs(
-    connection: sa.Connection, limit: int, after: str | None, **wanted: str | None
-) -> list[tuple[RunRecord, Any]]:
-    """The last run of the threads that changed last, each with its thread's columns."""
-    last = (runs.c.thread_id == threads.c.id) & (runs.c.number == threads.c.run_count)
-    query = sa.select(*threads.c["owner", "updated_at"], runs.c.id).join(runs, last)
-    chosen = [threads.c[name] == storable(value) for name, value in wanted.items() if value]
+def waiting_runs(
+    connection: sa.Connection, roster: Roster, limit: int, after: str | None, oldest_first: bool
+) -> list[RunRecord]:
+    query = sa.select(runs).join(threads).where(_OPEN, ~_ACTIVE)
+    query = query.where(sa.exists().where(calls.c.run_id == runs.c.id, _for_operators(roster)))
     if after is not None:
-        cursor = sa.select(threads.c.updated_at).filter_by(id=storable(after)).where(*chosen)
-        place = sa.tuple_(cursor.correlate(None).scalar_subquery(), sa.literal(storable(after)))
-        chosen.append(sa.tuple_(threads.c.updated_at, threads.c.id) < place)
-    query = query.where(*chosen).order_by(threads.c.updated_at.desc(), threads.c.id.desc())
-    rows = connection.execute(query.limit(limit)).all()
-    found = connection.execute(sa.select(runs).where(runs.c.id.in_([row.id for row in rows])))
-    records = {row.id: RunRecord.of(row) for row in found}
-    return [(records[row.id], row) for row in rows]
+        began = sa.select(runs.c.created_at).filter_by(id=storable(after)).correlate(None)
+        last = sa.tuple_(began.scalar_subquery(), sa.literal(storable(after)))
+        place = sa.tuple_(runs.c.created_at, runs.c.id)
+        query = query.where(place > last if oldest_first else place < last)
+    order = map(sa.asc if oldest_first else sa.desc, (runs.c.created_at, runs.c.id))
+    return [RunRecord.of(row) for row in connection.execute(query.order_by(*order).limit(limit))]
 
 
-def waiting_runs(connection: sa.Connection, limit: int) -> list[RunRecord]:
-    """The newest runs with a call that waits for the operator, and not for a customer's yes."""
-    asks_customer = threads.c.owner.is_not(None) & calls.c.tool.in_(ACTIONS)
-    waits = (calls.c.state == "unknown") | ((calls.c.state == "approval") & ~asks_customer)
-    query = (
-        sa.select(runs)
-        .join(threads)
-        .where(_OPEN, ~_ACTIVE, sa.exists().where(calls.c.run_id == runs.c.id, waits))
-        .order_by(runs.c.created_at.desc())
-        .limit(limit)
-    )
-    return [RunRecord.of(row) for row in connection.execute(query)]
+def waiting_calls(connection: sa.Connection, roster: Roster) -> dict[str, int]:
+    """Count the calls that wait for an operator, by agent."""
+    query = sa.select(threads.c.agent, sa.func.count()).select_from(calls.join(runs).join(threads))
+    query = query.where(_OPEN, ~_ACTIVE, _for_operators(roster)).group_by(threads.c.agent)
+    return dict(connection.execute(query).all())
+
+
+def _for_operators(roster: Roster) -> sa.ColumnElement[bool]:
+    """Match the calls that wait, but not for an end user's yes or answer."""
+    theirs = [
+        (threads.c.agent == name) & (calls.c.state == state) & calls.c.tool.in_(tools)
+        for name in roster.for_users
+        for state, tools in (
+            ("approval", roster.serving(name).confirms),
+            ("question", roster.serving(name).questions),
+        )
+    ]
+    asks_owner = threads.c.owner.is_not(None) & sa.or_(sa.false(), *theirs)
+    return calls.c.state.in_(("approval", "question", "unknown")) & ~asks_owner
+
+
+def open_tickets(connection: sa.Connection, *, unanswered: bool = False) -> int:
+    query = sa.select(sa.func.count()).select_from(tickets).filter_by(status="open")
+    if unanswered:
+        query = query.where(sa.exists().where(*helpdesk.is_unanswered()).correlate(tickets))
+    return connection.scalar(query) or 0
+
+
+def owners(connection: sa.Connection, limit: int, after: str | None) -> Sequence[Any]:
+    latest = sa.func.max(threads.c.updated_at).label("updated_at")
+    query = sa.select(threads.c.owner, sa.func.count().label("threads"), latest)
+    query = query.where(threads.c.owner > storable(after or "")).group_by(threads.c.owner)
+    return connection.execute(query.order_by(threads.c.owner).limit(limit)).all()
+
+
+def files_of(connection: sa.Connection, run_ids: Sequence[str]) -> Sequence[Any]:
+    """The run, the type and the name of each file that came with these runs' messages."""
+    body = messages.c.body
+    query = sa.select(
+        messages.c.run_id, body["mime_type"].as_string(), body["extras", "filename"].as_string()
+    ).where(messages.c.run_id.in_(run_ids), messages.c.scope == history.FILES)
+    return connection.execute(query.order_by(messages.c.position)).all()
 
 
 def runs_between(

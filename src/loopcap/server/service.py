@@ -1,18 +1,17 @@
 """What a visitor can do. The REST routes and AG-UI both come through here."""
 
-import hashlib
-import json
+import asyncio
 import logging
-import threading
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Any
+from weakref import WeakValueDictionary
 
 import sqlalchemy as sa
 from fastapi import HTTPException
 
-from loopcap.agents.support import webhook
 from loopcap.blocking import uninterrupted
 from loopcap.errors import UsageError
 from loopcap.graphs.program import Program
@@ -24,12 +23,27 @@ from loopcap.server.feed import Feed
 from loopcap.server.limits import Limits
 from loopcap.server.refusals import BusyError, missing
 from loopcap.server.roster import Roster, not_served
-from loopcap.store import threads
+from loopcap.store import decisions, threads
 from loopcap.store.database import Database
 from loopcap.store.decisions import Decisions
+from loopcap.store.inbox import Message, thread_for_key
 from loopcap.store.records import RunRecord, new_id
 
 _log = logging.getLogger("loopcap.server")
+
+
+@dataclass
+class Incoming:
+    """A message as a request gave it, before anything has been checked."""
+
+    text: str
+    agent: str | None = None
+    thread_id: str | None = None
+    context: Mapping[str, Any] = field(default_factory=dict)
+    key: str | None = None
+    owner: str | None = None
+    files: Sequence[dict[str, Any]] = ()
+    is_trial: bool = False
 
 
 class Service:
@@ -44,14 +58,15 @@ class Service:
         self.db, self.roster, self.tokens, self.limits = db, roster, tokens, limits
         self.feed = Feed(db)
         self._dispatcher = dispatcher or InProcess(db, roster, self.feed.listener)
-        self._admitting = threading.Lock()
+        self._admitting = asyncio.Lock()
+        self._arriving: dict[str, Visitor] = {}  # admitted runs, which may not be stored yet
+        self._writing: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._streams: Counter[Visitor] = Counter()
 
     async def start(self) -> None:
         await self._dispatcher.start()
         self.feed.open()
-        if self.roster.for_customers():
-            webhook.deliver_soon(self.db)
+        self.roster.start(self.db)
 
     async def stop(self) -> None:
         await self._dispatcher.stop()
@@ -59,10 +74,11 @@ class Service:
 
     def find_thread(self, connection: sa.Connection, visitor: Visitor, thread_id: str) -> Any:
         """The thread's row, if the visitor may see it."""
-        thread = queries.thread(connection, thread_id)
-        if thread is None or not (
-            visitor.is_operator
-            or self.shows(visitor, threads.last_run(connection, thread_id), thread.owner)
+        thread = threads.find(connection, thread_id)
+        if thread is None or not (visitor.is_operator or thread.owner == visitor.owner):
+            raise missing("thread", thread_id)
+        if not visitor.is_operator and not self.shows(
+            visitor, threads.last_run(connection, thread_id), thread
         ):
             raise missing("thread", thread_id)
         return thread
@@ -70,47 +86,79 @@ class Service:
     def find_run(self, visitor: Visitor, run_id: str) -> RunRecord:
         with self.db.read() as connection:
             run = threads.run_record(connection, run_id)
-            if not self.shows(visitor, run, queries.thread(connection, run.thread_id).owner):
+            if not self.shows(visitor, run, threads.find(connection, run.thread_id)):
                 raise missing("run", run_id)
         return run
 
-    def shows(self, visitor: Visitor, run: RunRecord, owner: str | None) -> bool:
-        """The sample shop's c1 is not the real shop's, so a customer sees only what is served."""
-        return visitor.is_operator or (owner == visitor.customer_id and self.roster.serves(run))
+    def shows(self, visitor: Visitor, run: RunRecord, thread: Any) -> bool:
+        """The sample shop's c1 is not the real shop's, so an end user sees only what is served."""
+        return visitor.is_operator or (
+            (thread.owner, thread.is_trial) == (visitor.owner, visitor.is_trial)
+            and self.roster.serves(run)
+            and self.roster.serving(run.spec.name).has_users
+        )
 
-    async def send(
-        self,
-        visitor: Visitor,
-        agent: str | None,
-        thread_id: str | None,
-        text: str,
-        context: Mapping[str, Any],
-        key: str | None,
-    ) -> RunRecord:
+    async def send(self, visitor: Visitor, sent: Incoming) -> RunRecord:
         """Store a message, and see to it that its run goes on whatever happens to the request."""
         if not visitor.is_operator:
-            context = self._customer_context(visitor, text, context)
+            sent = self._from_user(visitor, sent)
+        thread_id = sent.thread_id
         if thread_id is None:
-            thread_id = self._thread_for(visitor, agent, key) if key else new_id("t_")
-        run = await uninterrupted(self._accept, visitor, agent, thread_id, text, context, key)
+            key = sent.key and "trial " * sent.is_trial + sent.key
+            thread_id = thread_for_key(sent.owner, sent.agent, key) if key else new_id("t_")
+        # Hooks may take long, so only messages for the same thread wait for each other's.
+        async with self._writing.setdefault(thread_id, asyncio.Lock()):
+            async with self._admitting:  # Two requests cannot both take the last place.
+                arriving = self._arriving.copy()
+                program, message = await uninterrupted(
+                    self._admit, visitor, sent, thread_id, arriving
+                )
+                self._arriving[message.run_id] = visitor
+            try:
+                run_id = await program.accept(self.db, message)
+            finally:
+                del self._arriving[message.run_id]
         await self._dispatch(thread_id)
-        return run
+        return await uninterrupted(runner.record_of, self.db, run_id)
 
-    async def decide(self, thread_id: str, decisions: Decisions) -> RunRecord:
-        """Record the operator's decisions. Return the run as it was before them."""
+    async def decide(self, visitor: Visitor, thread_id: str, given: Decisions) -> RunRecord:
+        """Record decisions, and return the run as it was before them.
+
+        A call of an agent that is not served can only be settled, which cancels its run.
+        """
+        verdicts = given.by_id()
+        given = replace(given, by=visitor.owner or visitor.name or given.by)
 
         def record() -> RunRecord:
             with self.db.read() as connection:
-                self.find_thread(connection, Visitor(), thread_id)
-                queue = threads.open_runs(connection, thread_id, 1)
-                run = queue[0] if queue else threads.last_run(connection, thread_id)
-            self._program_of(run).decide(self.db, thread_id, decisions)
+                self.find_thread(connection, visitor, thread_id)
+                waiting, ledger = decisions.waiting_run(connection, thread_id)
+                run = waiting or threads.last_run(connection, thread_id)
+            theirs = self.roster.serving(run.spec.name).questions
+            if not visitor.is_operator and any(
+                call_id not in ledger or ledger[call_id].tool not in theirs for call_id in verdicts
+            ):
+                raise HTTPException(403, "That question is not waiting for your answer.")
+            if self.roster.serves(run) or {*verdicts.values()} - {"reject", "done"}:
+                self.program_of(run).decide(self.db, thread_id, given)
+            else:
+                decisions.decide(self.db, thread_id, given, lambda *_: {})
             return run
 
-        if not decisions.by_id():
-            raise UsageError("There is no decision. Name a call in approve, reject, done or retry.")
+        if not verdicts:
+            raise UsageError(
+                "There is no decision. Name a call in approve, reject, answers, done or retry."
+            )
+        if not visitor.is_operator:
+            if {*verdicts.values()} != {"answer"}:
+                raise HTTPException(403, "Only an operator may decide on a call.")
+            for answer in given.answers.values():
+                self._check_length(str(answer))
         run = await uninterrupted(record)
-        await self._dispatch(thread_id)
+        if self.roster.serves(run):
+            await self._dispatch(thread_id)
+        else:
+            await self.cancel(thread_id, run.id)
         return run
 
     async def cancel(self, thread_id: str, run_id: str | None = None) -> str:
@@ -129,44 +177,38 @@ class Service:
             if not self._streams[visitor]:
                 del self._streams[visitor]
 
-    def _customer_context(
-        self, visitor: Visitor, text: str, asked: Mapping[str, Any]
-    ) -> dict[str, Any]:
-        fixed = {"customer_id": visitor.customer_id}
-        if asked and asked != fixed:
-            raise HTTPException(403, "A customer's token fixes the context. Leave it out.")
+    def _from_user(self, visitor: Visitor, sent: Incoming) -> Incoming:
+        keys = (self.roster.serving(name).owner_key for name in self.roster.for_users)
+        contexts = [{}, *({key: visitor.owner} for key in keys if key)]
+        if sent.context not in contexts or sent.owner not in (None, visitor.owner):
+            raise HTTPException(403, "An end user cannot set the context or the owner.")
+        self._check_length(sent.text)
+        return replace(sent, context={}, owner=visitor.owner, is_trial=visitor.is_trial)
+
+    def _check_length(self, text: str) -> None:
         if len(text) > (most := self.limits.customer_message_chars):
             raise UsageError(f"A message can have {most:,} characters. Shorten it.")
-        return fixed
 
-    def _thread_for(self, visitor: Visitor, agent: str | None, key: str) -> str:
-        """Keys count within a thread, so a repeated first message must find the same one."""
-        seed = json.dumps([visitor.customer_id, agent, key]).encode()
-        return f"t_{hashlib.sha256(seed).hexdigest()[:24]}"
-
-    def _accept(
-        self,
-        visitor: Visitor,
-        agent: str | None,
-        thread_id: str,
-        text: str,
-        context: Mapping[str, Any],
-        key: str | None,
-    ) -> RunRecord:
-        # Under the lock, two requests cannot both take the last place or the same new thread.
-        with self._admitting:
-            with self.db.read() as connection:
-                if queries.thread(connection, thread_id):
-                    owner = self.find_thread(connection, visitor, thread_id).owner
-                    program = self._program_of(threads.last_run(connection, thread_id), agent)
-                    context = {"customer_id": owner, **context} if owner else context
-                else:
-                    program = self._first_program(visitor, agent)
-                if not (key and queries.knows_key(connection, thread_id, key)):
-                    self._check_room(connection, visitor, thread_id)
-            run_id = program.submit(self.db, thread_id, text, context, key)
+    def _admit(
+        self, visitor: Visitor, sent: Incoming, thread_id: str, arriving: dict[str, Visitor]
+    ) -> tuple[Program, Message]:
+        owner, context = sent.owner, sent.context
         with self.db.read() as connection:
-            return threads.run_record(connection, run_id)
+            if threads.find(connection, thread_id):
+                thread = self.find_thread(connection, visitor, thread_id)
+                program = self.program_of(threads.last_run(connection, thread_id), sent.agent)
+                owner = owner or thread.owner
+                if sent.is_trial and not thread.is_trial:
+                    raise HTTPException(409, f"Thread {thread_id} is no trial. Use a new thread.")
+            else:
+                program = self._first_program(visitor, sent.agent)
+            if not (sent.key and queries.knows_key(connection, thread_id, sent.key)):
+                self._check_room(connection, visitor, thread_id, arriving)
+        if owner and (key := program.serving.owner_key):
+            context = {key: owner, **context}
+        message = Message(thread_id, sent.text, context, sent.key, owner, sent.files)
+        message.is_trial = sent.is_trial
+        return program, message
 
     def _first_program(self, visitor: Visitor, agent: str | None) -> Program:
         if visitor.is_operator:
@@ -174,12 +216,12 @@ class Service:
                 served = ", ".join(self.roster.names)
                 raise UsageError(f"A new thread needs an `agent`. Use one of: {served}.")
             return self.roster.named(agent)
-        for program in self.roster.for_customers():
-            if agent in (None, program.name):
-                return program
-        raise HTTPException(403, "A customer's token reaches only the support agent.")
+        for name in self.roster.for_users:
+            if agent in (None, name):
+                return self.roster.named(name)
+        raise HTTPException(403, "That agent is not open to end users.")
 
-    def _program_of(self, run: RunRecord, asked: str | None = None) -> Program:
+    def program_of(self, run: RunRecord, asked: str | None = None) -> Program:
         if not self.roster.serves(run):
             raise HTTPException(409, not_served(run))
         if asked not in (None, run.spec.name):
@@ -187,7 +229,13 @@ class Service:
             raise HTTPException(409, detail)
         return self.roster.resolve(run)
 
-    def _check_room(self, connection: sa.Connection, visitor: Visitor, thread_id: str) -> None:
+    def _check_room(
+        self,
+        connection: sa.Connection,
+        visitor: Visitor,
+        thread_id: str,
+        arriving: dict[str, Visitor],
+    ) -> None:
         if (parked := queries.parked_messages(connection, thread_id)) is not None:
             if parked >= (most := self.limits.parked_messages):
                 raise BusyError(
@@ -195,9 +243,13 @@ class Service:
                     "Wait for that decision, or use a new thread."
                 )
             return
-        for whose in dict.fromkeys([visitor, Visitor()]):
+        for whose in [Visitor()] if visitor.is_operator else [visitor, Visitor()]:
             most = self.limits.of(whose).runs
-            if queries.active_runs(connection, self.roster.names, whose.customer_id) >= most:
+            coming = [
+                run for run, sender in arriving.items() if whose.owner in (None, sender.owner)
+            ]
+            others = queries.active_runs(connection, self.roster.names, whose.owner, coming)
+            if others + len(coming) >= most:
                 raise BusyError(f"The limit is {most:,} runs at once. Send it again soon.")
 
     async def _dispatch(self, thread_id: str) -> None:

@@ -118,6 +118,7 @@ def apply(
 ) -> None:
     """Change a waiting call as a verdict says. `said` is an answer, or a rejection's reason."""
     said, text = _checked(said)
+    asked = {"question": call.pending().args["question"]} if call.state == "question" else {}
     match call.state, verdict:
         case ("approval", "approve") | ("unknown", "retry"):
             call.settle("approved", "")
@@ -140,7 +141,8 @@ def apply(
             "Do not ask for the original again."
         )
     at, who = datetime.now(UTC).isoformat(), by and brief(storable(str(by)), 200)
-    call.decisions.append({"verdict": verdict, "by": who, "at": at, "said": said, "edit": edit})
+    made = {"verdict": verdict, "by": who, "at": at, "said": said, "edit": edit}
+    call.decisions.append(made | asked)
 
 
 def requeue(connection: sa.Connection, run: RunRecord, decided: Sequence[Call]) -> None:

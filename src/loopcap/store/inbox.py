@@ -36,6 +36,7 @@ class Message:
     files: Sequence[dict[str, Any]] = ()  # LangChain's content blocks
     history: Sequence[dict[str, Any]] = ()  # as LangChain's `messages_to_dict` writes it
     limits: Mapping[str, Any] = field(default_factory=dict)  # in place of the agent's budget
+    is_trial: bool = False  # counts for a new thread
     digest: str = ""  # of the message as it was sent, before any hook
     run_id: str = field(default_factory=lambda: new_id("run_"))  # if it starts a run
 
@@ -77,7 +78,7 @@ def submit(
     blank = {"id": thread_id, "agent": spec.name, "name": name, "owner": message.owner}
     with db.write() as connection:
         while (thread := connection.execute(threads.LOCK, {"thread": thread_id}).first()) is None:
-            counters = {"run_count": 0, "fence": 0, "updated_at": 0}
+            counters = {"run_count": 0, "fence": 0, "updated_at": 0, "is_trial": message.is_trial}
             connection.execute(db.insert_missing(schema.threads), blank | counters)
         check_access(thread, message.owner, name)
         if known := _keyed_run(connection, message):
@@ -175,8 +176,10 @@ def _as_reply(connection: sa.Connection, message: Message, confirms: Confirms) -
     for call in asked:
         decisions.apply(call, "approve" if agreed else "reject", message.owner)
     length = connection.scalar(sa.select(sa.func.count()).where(messages.c.run_id == run.id))
-    row = {"run_id": run.id, "position": length, "scope": ""}
-    connection.execute(messages.insert(), row | history.encode(HumanMessage(message.text)))
+    row: dict[str, Any] = {"run_id": run.id, "position": length, "scope": ""}
+    row |= history.encode(HumanMessage(message.text))
+    row["body"]["asked"] = run.answer  # which the run's next answer replaces
+    connection.execute(messages.insert(), row)
     tape.add(connection, run.id, [tape.entry("message", text=message.text)])
     decisions.requeue(connection, run, asked)
     return run.id

@@ -24,6 +24,8 @@ threads = sa.Table(
     sa.Column("holder", sa.Text),
     sa.Column("lease_until", sa.Double),
     sa.Column("name", sa.Text),  # of the one agent that may use it; without it, any may
+    # An operator wrote it in the owner's name, so the owner does not see it.
+    sa.Column("is_trial", sa.Boolean, nullable=False, server_default=sa.false()),
 )
 
 # A run holds the first and the last message of its exchange: `input` and `answer`.
@@ -128,4 +130,14 @@ tickets = sa.Table(
     sa.Column("summary", sa.Text, nullable=False),
     sa.Column("details", sa.JSON, nullable=False),
     sa.Index("ix_tickets_thread", "thread_id", "status"),
+)
+
+ticket_replies = sa.Table(
+    "ticket_replies",
+    metadata,
+    _belongs_to("ticket", primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("author", sa.Text, nullable=False),
+    sa.Column("text", sa.Text, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
 )

@@ -55,5 +55,6 @@ def _insert(
 def _announce(connection: sa.Connection, kind: str, ticket: Ticket, **more: str) -> None:
     """The webhook is the shop's, so it hears only of real customers."""
     fields = ticket.model_dump(mode="json")
-    if fields.get("customer_id") and not fields.get("sample"):
+    is_trial = connection.scalar(sa.select(threads.c.is_trial).filter_by(id=more["thread_id"]))
+    if fields.get("customer_id") and not (fields.get("sample") or is_trial):
         outbox.enqueue(connection, kind, fields | more)

@@ -1,7 +1,6 @@
 """Today's agent with its model and its tools swapped for one run of a recording."""
 
 import asyncio
-import copy
 import json
 import re
 from collections.abc import Mapping
@@ -12,7 +11,6 @@ from typing import Any, NoReturn
 from langchain_core.messages import AIMessage, BaseMessage
 from pydantic import BaseModel, RootModel
 
-from loopcap.agents.support.loop import SupportLoop
 from loopcap.blocking import call_user, uninterrupted
 from loopcap.errors import Ask, ToolError
 from loopcap.graphs.intake import WITHHELD
@@ -214,10 +212,7 @@ def rehearsal(today: Program, player: Player, scratch: Database) -> Rehearsal:
         loop = replace(loop, model=_TapeGuard(player), tools=tools)
         if callable(loop.instructions):
             loop.instructions = update_wrapper(lambda _: player.instructions(), loop.instructions)
-        if isinstance(loop, SupportLoop):  # It looks for the thread's tickets in its desk's store.
-            loop.desk = copy.copy(loop.desk)
-            loop.desk.db = scratch
-        return loop
+        return loop.on_store(scratch)
 
     inner = today.mapped(played)
     inner.loop.budget = replace(inner.loop.budget, **limits)

@@ -8,13 +8,13 @@ from typing import Annotated, Any, Literal
 from langchain_core.messages import AIMessage
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
-from loopcap.agents.support.tickets import unread_replies
 from loopcap.budget import Budget
 from loopcap.errors import UsageError
 from loopcap.files.decoding import read_text
 from loopcap.outcome import Ending, Status, Step
 from loopcap.store import history, tape, threads
 from loopcap.store.database import Database
+from loopcap.store.helpdesk import unread_replies
 from loopcap.store.records import RESULTS, Call, CallState, Spec
 
 FORMAT = "loopcap-recording"

@@ -11,13 +11,12 @@ import sqlalchemy as sa
 
 from loopcap import catalog
 from loopcap.agent import Agent
-from loopcap.agents.support import tickets
 from loopcap.blocking import blocking
 from loopcap.errors import UsageError
 from loopcap.graphs.program import Program
 from loopcap.outcome import Outcome
 from loopcap.runtime import runner
-from loopcap.store import inbox, threads
+from loopcap.store import helpdesk, inbox, threads
 from loopcap.store.database import Database
 from loopcap.store.decisions import Decisions
 from loopcap.store.records import Spec
@@ -181,8 +180,8 @@ class _Stage:
 
     def _operate(self, recorded: RecordedRun) -> None:
         """Reply on the thread's ticket and hand it back, if operators had done so by this run."""
-        filed = tickets.list_tickets(self.db, status=None, limit=len(self.programs) + 1)
+        filed = helpdesk.list_tickets(self.db, status=None, limit=len(self.programs) + 1)
         for author, text in recorded.operators if filed else ():
-            tickets.reply(self.db, filed[0].id, text, author)
+            helpdesk.reply(self.db, filed[0].id, text, author)
         for ticket in filed if recorded.ending.reason != "held" else ():
-            tickets.hand_back(self.db, ticket.id)
+            helpdesk.hand_back(self.db, ticket.id)

@@ -13,7 +13,9 @@ from loopcap.agents.qa.facts import Facts, Kind
 from loopcap.agents.qa.find import RealFilters, query_tool
 from loopcap.agents.qa.load import Source
 from loopcap.agents.qa.loop import QaLoop
+from loopcap.agents.qa.page import page
 from loopcap.agents.qa.sources import Paths
+from loopcap.graphs.serving import Serving
 from loopcap.store.database import Database
 from loopcap.tools.declare import tool
 
@@ -61,7 +63,9 @@ def qa_agent(
     options["hooks"] = [RealFilters(facts), *options.get("hooks", ())]
     agent = Agent(tools, instructions=INSTRUCTIONS, **options)
     remembered = {"reports": paths, "sample": sample, "branch": branch}
-    return specialised(agent, "qa", remembered, loop=partial(QaLoop, facts=facts))
+    specialised(agent, "qa", remembered, loop=partial(QaLoop, facts=facts))
+    program_of(agent).serving = Serving(tests=lambda **asked: page(facts().triage, **asked))
+    return agent
 
 
 def facts_of(agent: Agent) -> Facts:

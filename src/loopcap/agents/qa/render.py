@@ -98,10 +98,14 @@ def as_markdown(triage: Triage, limit: int | None) -> str:
     return "\n".join(lines)
 
 
-def as_data(triage: Triage, limit: int | None = PAGE_ROWS) -> dict[str, Any]:
+def as_data(
+    triage: Triage, limit: int | None = PAGE_ROWS, chosen: list[Finding] | None = None
+) -> dict[str, Any]:
     """The heat map as JSON values. A test's `strip` has a mark for each of `runs`; - is absent."""
     builds = dict(zip(triage.builds, triage.runs, strict=True))
     runs, first = list(builds.values())[-_COLUMNS:], max(len(builds) - _COLUMNS, 0)
+
+    shown = triage.findings[:limit] if chosen is None else chosen
 
     def strip(finding: Finding) -> str:
         cells = {triage.builds[code >> 2] - first: MARKS[code & 3] for code in finding.codes}
@@ -111,7 +115,7 @@ def as_data(triage: Triage, limit: int | None = PAGE_ROWS) -> dict[str, Any]:
         "summary": summary(triage) if triage.findings else EMPTY,
         "counts": triage.counts(),
         "runs": [_run_data(run) for run in runs],
-        "tests": [{**f.as_data(), "strip": strip(f)} for f in triage.findings[:limit]],
+        "tests": [{**f.as_data(), "strip": strip(f)} for f in shown],
         "omitted": len(triage.findings[limit:]) if limit else 0,
         "causes": [
             {"cause": c.number, "message": c.message, "tests": len({f.test for f in c.findings})}

@@ -22,11 +22,12 @@ from loopcap.agents.support.shop.policies import Policies
 from loopcap.agents.support.shop.rules import Rules, ShippingRefund, read_limit
 from loopcap.agents.support.shop.sample import SampleBackend
 from loopcap.agents.support.shop.sql import OWN, SAMPLE, SqlBackend
-from loopcap.agents.support.tools import support_tools
+from loopcap.agents.support.tools import ACTIONS, support_tools
 from loopcap.blocking import uninterrupted
 from loopcap.budget import Budget
 from loopcap.errors import UsageError
 from loopcap.graphs.program import Program
+from loopcap.graphs.serving import Serving
 from loopcap.outcome import Ending
 from loopcap.runtime.run import Run
 from loopcap.store.database import Database
@@ -36,6 +37,16 @@ INSTRUCTIONS = (
     "You are a shop's support agent. The customer is signed in. Call the one tool that fits the "
     "request: it finds the order itself, so do not ask for a number first. State only what tools "
     "return, briefly. Never say that you did something; the tools confirm their own actions."
+)
+SERVING = Serving(
+    has_users=True,
+    owner_key="customer_id",
+    confirms=tuple(ACTIONS),
+    words_hand_offs=True,
+    title="Support",
+    greeting="Ask about an order, a delivery or a return.",
+    exchange=tickets.exchange,
+    started=webhook.deliver_soon,
 )
 
 
@@ -117,6 +128,7 @@ def support_agent(
     remembered["approve_above"] = None if limit is None else str(limit)
     loop = partial(SupportLoop, desk=desk)
     specialised(agent, "support", remembered, loop=loop, program=SupportProgram)
+    program_of(agent).serving = SERVING
     if backend is not None and not named:
         program_of(agent).source = None  # No other process could build this backend again.
     return agent

@@ -1,6 +1,7 @@
 """The support agent's turn: the shared loop, with all that code decides for it."""
 
 import asyncio
+import copy
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -26,6 +27,7 @@ from loopcap.notes import note, request_index
 from loopcap.outcome import Ending, Ticket
 from loopcap.runtime.run import Run, StopRun
 from loopcap.store import tickets as ticket_store
+from loopcap.store.database import Database
 from loopcap.store.records import Call
 
 MAX_STALLED = 3
@@ -139,6 +141,11 @@ class SupportLoop(Loop):
             return None
         meanings = {replies.consent(message, ACTIONS[call.tool]) for call in waiting}
         return meanings.pop() if len(meanings) == 1 else None
+
+    def on_store(self, db: Database) -> Loop:
+        desk = copy.copy(self.desk)
+        desk.db = db
+        return replace(self, desk=desk)
 
     async def hand_off(self, run: Run, messages: Messages) -> Ending:
         reason = run.progress.stop or "cycles"

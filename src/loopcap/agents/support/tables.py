@@ -46,15 +46,3 @@ shop_actions = sa.Table(
     sa.UniqueConstraint("shop", "order_id", "number"),
     sa.Index("ix_shop_actions_customer", "shop", "customer_id"),
 )
-
-ticket_replies = sa.Table(
-    "ticket_replies",
-    metadata,
-    sa.Column(
-        "ticket_id", sa.Text, sa.ForeignKey("tickets.id", ondelete="CASCADE"), primary_key=True
-    ),
-    sa.Column("number", sa.Integer, primary_key=True),
-    sa.Column("author", sa.Text, nullable=False),
-    sa.Column("text", sa.Text, nullable=False),
-    sa.Column("created_at", sa.Double, nullable=False),
-)

@@ -1,32 +1,90 @@
-"""The agents that are served, and the QA agent's heat map."""
+"""The agents that are served, and a QA agent's heat map."""
 
-from typing import Any
+from dataclasses import asdict
+from typing import Annotated, Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
+from pydantic import BaseModel
 
-from loopcap.agents.qa import render
-from loopcap.agents.qa.loop import QaLoop
 from loopcap.errors import NotFoundError
-from loopcap.server import views
+from loopcap.graphs.program import Program
+from loopcap.graphs.serving import Serving
 from loopcap.server.routes.needs import OPERATOR, InPath, TheService
 
 router = APIRouter(tags=["agents"], dependencies=[OPERATOR])
 
 
+class ToolSummary(BaseModel):
+    name: str
+    description: str
+    read_only: bool
+    approval: bool
+
+
+class Edge(BaseModel):
+    source: str
+    target: str
+    conditional: bool
+
+
+class AgentSummary(BaseModel):
+    """End users may talk to an agent that `has_customers`."""
+
+    name: str
+    model: str
+    has_customers: bool
+    has_tests: bool
+    sample: bool
+    budget: dict[str, int | float | None]
+    tools: list[ToolSummary]
+    graph: list[Edge]
+
+
+def _summary(program: Program, serving: Serving) -> AgentSummary:
+    loop = program.loop
+    return AgentSummary(
+        name=program.name,
+        model=loop.model.name,
+        has_customers=serving.has_users,
+        has_tests=serving.tests is not None,
+        sample=bool(program.options.get("sample")),
+        budget=asdict(loop.budget),
+        tools=[
+            ToolSummary(
+                name=tool.name,
+                description=tool.description,
+                read_only=tool.read_only,
+                approval=bool(tool.approval),
+            )
+            for tool in loop.tools.values()
+        ],
+        graph=[
+            Edge(source=edge.source, target=edge.target, conditional=edge.conditional)
+            for edge in program.compiled.get_graph().edges
+        ],
+    )
+
+
 @router.get("/agents")
-def list_agents(service: TheService) -> list[views.AgentSummary]:
-    return [views.agent_summary(program) for program in service.roster]
+def list_agents(service: TheService) -> list[AgentSummary]:
+    return [_summary(program, service.roster.serving(program.name)) for program in service.roster]
 
 
 @router.get("/agents/{agent}")
-def get_agent(agent: InPath, service: TheService) -> views.AgentSummary:
-    return views.agent_summary(service.roster.named(agent))
+def get_agent(agent: InPath, service: TheService) -> AgentSummary:
+    return _summary(service.roster.named(agent), service.roster.serving(agent))
 
 
 @router.get("/agents/{agent}/tests")
-def get_tests(agent: InPath, service: TheService) -> dict[str, Any]:
-    """A QA agent's heat map: each test's verdict, and a mark for each of the last runs."""
-    loop = service.roster.named(agent).loop
-    if not isinstance(loop, QaLoop):
+def get_tests(
+    agent: InPath,
+    service: TheService,
+    q: Annotated[str, Query(max_length=500, description="Words of a name or an error.")] = "",
+    verdict: Annotated[str, Query(max_length=20)] = "",
+    offset: Annotated[int, Query(ge=0)] = 0,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 1000,
+) -> dict[str, Any]:
+    """A QA agent's heat map: each test's verdict, and a mark for each of its last results."""
+    if (tests := service.roster.named(agent).serving.tests) is None:
         raise NotFoundError(f"The agent {agent} has no test results. Ask a QA agent.")
-    return render.as_data(loop.facts().triage)
+    return tests(words=q, verdict=verdict, offset=offset, limit=limit)

@@ -4,8 +4,8 @@ import asyncio
 import hashlib
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
-from dataclasses import dataclass
-from typing import Annotated, Any
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, TypeVar
 
 from ag_ui import core as ag
 from fastapi import APIRouter, Depends
@@ -13,6 +13,7 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from loopcap.errors import UsageError
 from loopcap.events import RunEnded, ToolFinished
+from loopcap.inputs import decoded_files
 from loopcap.server import views
 from loopcap.server.access import Visitor
 from loopcap.server.agui import Translator, decisions_in
@@ -21,13 +22,13 @@ from loopcap.server.routes.needs import (
     InPath,
     TheService,
     TheVisitor,
-    require_operator,
 )
-from loopcap.server.service import Service
+from loopcap.server.service import Incoming, Service
 from loopcap.store import history
 from loopcap.store.database import Database
 from loopcap.store.records import PREVIEW_CHARS, RunRecord
 
+T = TypeVar("T")
 router = APIRouter(tags=["ag-ui"])
 
 
@@ -49,13 +50,15 @@ async def _accept(
         raise UsageError("threadId and runId must be printable.")
     runs = []
     if request.resume:
-        await require_operator(visitor)
-        run = await service.decide(request.thread_id, decisions_in(request.resume))
+        decisions = replace(decisions_in(request.resume), by=_prop(request, "by", str))
+        run = await service.decide(visitor, request.thread_id, decisions)
         runs.append((run, run.last_event))
-    if last and text is not None:
+    if isinstance(last, ag.UserMessage) and text is not None:
         key = hashlib.sha256(f"ag-ui {last.id!a}".encode()).hexdigest()
-        context = _context(request.forwarded_props)
-        run = await service.send(visitor, agent, request.thread_id, text, context, key)
+        context, owner = _prop(request, "context", dict) or {}, _prop(request, "owner", str)
+        files = await asyncio.to_thread(_files_of, last)
+        sent = Incoming(text, agent, request.thread_id, context, key, owner, files)
+        run = await service.send(visitor, sent)
         # A typed yes goes on with a run whose start the client has seen.
         runs.append((run, 0 if run.input == text else run.last_event))
     return _Accepted(request, runs)
@@ -67,7 +70,7 @@ async def _accept(
 async def run_ag_ui(
     accepted: Annotated[_Accepted, Depends(_accept)], service: TheService, visitor: TheVisitor
 ) -> AsyncIterator[ServerSentEvent]:
-    """Run an agent for an AG-UI client. Approvals and unknown actions are its interrupts."""
+    """Run an agent for an AG-UI client. Whatever waits for a person is an interrupt."""
     async with aclosing(_translated(accepted, service, visitor)) as events:
         async for event in events:
             yield ServerSentEvent(raw_data=event.model_dump_json(by_alias=True))
@@ -83,7 +86,7 @@ async def _translated(
         async with aclosing(service.feed.follow(run.id, after)) as events:
             async for _, event in events:
                 if isinstance(event, RunEnded):
-                    ended = views.run(visitor, run, event.outcome)
+                    ended = views.run(service.roster, visitor, run, event.outcome)
                 elif visitor.is_operator:
                     if isinstance(event, ToolFinished) and len(event.preview) > PREVIEW_CHARS:
                         event.preview = await asyncio.to_thread(_result, service.db, run, event.id)
@@ -102,17 +105,24 @@ async def _translated(
 def _text_of(message: ag.UserMessage) -> str:
     if isinstance(message.content, str):
         return message.content
-    texts = [part.text for part in message.content if isinstance(part, ag.TextPart)]
-    if len(texts) < len(message.content):
-        raise UsageError("Agents read only text. Leave out the other parts of the message.")
-    return "\n".join(texts)
+    return "\n".join(part.text for part in message.content if isinstance(part, ag.TextPart))
 
 
-def _context(props: Any) -> dict[str, Any]:
-    context = props.get("context", {}) if isinstance(props, dict) else {}
-    if not isinstance(context, dict):
-        raise UsageError("forwardedProps.context must be an object.")
-    return context
+def _files_of(message: ag.UserMessage) -> list[dict[str, Any]]:
+    parts = [] if isinstance(message.content, str) else message.content
+    sources = [part.source for part in parts if not isinstance(part, ag.TextPart)]
+    sent = [("", source.value) for source in sources if isinstance(source, ag.DataSource)]
+    if len(sent) < len(sources):
+        raise UsageError("The server fetches no files. Send each as a source of the type `data`.")
+    return decoded_files(sent)
+
+
+def _prop(request: ag.RunAgentInput, name: str, kind: type[T]) -> T | None:
+    props = request.forwarded_props
+    value = props.get(name) if isinstance(props, dict) else None
+    if value is None or isinstance(value, kind):
+        return value
+    raise UsageError(f"forwardedProps.{name} must be {'text' if kind is str else 'an object'}.")
 
 
 def _result(db: Database, run: RunRecord, call_id: str) -> str:

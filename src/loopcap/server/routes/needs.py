@@ -2,9 +2,9 @@
 
 from collections.abc import AsyncIterator
 from typing import Annotated
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
-from fastapi import Depends, HTTPException, Path, Query, Request
+from fastapi import Depends, HTTPException, Path, Query, Request, Response
 from fastapi.security import HTTPBearer
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
@@ -13,10 +13,11 @@ from loopcap.server.service import Service
 from loopcap.store.records import RunRecord
 
 # The gate checks the token. This only puts it in the OpenAPI document.
-BEARER = Depends(HTTPBearer(auto_error=False, description="The operator's or a customer's token."))
+BEARER = Depends(HTTPBearer(auto_error=False, description="The operator's or an end user's token."))
 
 InPath = Annotated[str, Path(), AfterValidator(unquote)]
 Limit = Annotated[int, Query(ge=1, le=500)]
+After = Annotated[str | None, Query(max_length=200, description="The previous page's last id.")]
 Id = Annotated[str, Field(min_length=1, max_length=200)]
 
 
@@ -24,6 +25,17 @@ class Body(BaseModel):
     """An unknown field is refused, so that a misspelt one is not ignored in silence."""
 
     model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class Download(Response):
+    """Bytes that a browser saves and never shows, whatever they hold."""
+
+    media_type = "application/octet-stream"
+
+
+def download(content: bytes, name: str) -> Download:
+    saved_as = f"attachment; filename*=UTF-8''{quote(name, safe='')}"
+    return Download(content, headers={"Content-Disposition": saved_as})
 
 
 async def _service(request: Request) -> Service:
@@ -42,7 +54,7 @@ TheVisitor = Annotated[Visitor, Depends(_visitor)]
 
 async def require_operator(visitor: TheVisitor) -> None:
     if not visitor.is_operator:
-        raise HTTPException(403, "This needs the operator's token.")
+        raise HTTPException(403, "Only an operator may do this.")
 
 
 async def _stream_slot(service: TheService, visitor: TheVisitor) -> AsyncIterator[None]:

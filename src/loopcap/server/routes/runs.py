@@ -1,32 +1,58 @@
 """Starting, following and cancelling runs."""
 
 import asyncio
+from base64 import b64decode
 from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Header, Query
+from fastapi import APIRouter, Header, Path, Query, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
+from pydantic import Field
 
 from loopcap.events import RunEnded
+from loopcap.inputs import MAX_FILES, decoded_files
 from loopcap.server import views
 from loopcap.server.access import Visitor
-from loopcap.server.refusals import BusyError
-from loopcap.server.routes.needs import STREAM_SLOT, Body, Id, TheRun, TheService, TheVisitor
-from loopcap.server.service import Service
+from loopcap.server.refusals import BusyError, missing
+from loopcap.server.routes.needs import (
+    STREAM_SLOT,
+    Body,
+    Download,
+    Id,
+    TheRun,
+    TheService,
+    TheVisitor,
+    download,
+)
+from loopcap.server.service import Incoming, Service
+from loopcap.store import history
 from loopcap.store.records import RunRecord
 
 router = APIRouter(tags=["runs"])
 Wait = Annotated[float, Query(ge=0, le=600, description="Seconds to wait for the run to end.")]
 
 
+class NewFile(Body):
+    """An image or a PDF."""
+
+    data: Annotated[str, Field(description="Its bytes in base64.")]
+    name: Annotated[str, Field(max_length=200)] = ""
+
+
 class NewRun(Body):
-    """Without `thread_id`, a new thread is made. The operator names a new thread's `agent`."""
+    """Without `thread_id`, a new thread is made. The operator names a new thread's `agent`.
+
+    A `trial` is a thread that an operator writes in an owner's name. The owner never sees it.
+    """
 
     message: str
     agent: Id | None = None
     thread_id: Id | None = None
     context: dict[str, Any] | None = None
+    owner: Id | None = None
+    files: Annotated[list[NewFile], Field(max_length=MAX_FILES, default_factory=list)]
+    trial: bool = False
 
 
 @router.post("/runs", status_code=202)
@@ -38,9 +64,9 @@ async def start_run(
     wait: Wait = 0,
 ) -> views.Run | views.CustomerRun:
     """Send a message. Sent again with the same key, it gives the same run."""
-    run = await service.send(
-        visitor, new.agent, new.thread_id, new.message, new.context or {}, idempotency_key
-    )
+    files = await asyncio.to_thread(decoded_files, [(file.name, file.data) for file in new.files])
+    where = (new.agent, new.thread_id, new.context or {}, idempotency_key, new.owner)
+    run = await service.send(visitor, Incoming(new.message, *where, files, new.trial))
     return await view_after(wait, service, visitor, run)
 
 
@@ -62,12 +88,24 @@ async def stream_events(
     async with aclosing(service.feed.follow(run.id, last_event_id)) as events:
         async for number, event in events:
             if isinstance(event, RunEnded):
-                outcome = views.run(visitor, run, event.outcome)
+                outcome = views.run(service.roster, visitor, run, event.outcome)
                 yield ServerSentEvent(event=event.type, data=views.Ended(outcome=outcome))
             elif visitor.is_operator:
                 yield ServerSentEvent(
                     id=str(number) if number else None, event=event.type, data=event
                 )
+
+
+@router.get("/runs/{run_id}/files/{number}", response_class=Download)
+def get_file(run: TheRun, number: Annotated[int, Path(ge=0)], service: TheService) -> Response:
+    """A file that came with the run's message. They count from 0."""
+    with service.db.read() as connection:
+        files = history.bodies(connection, run.id, history.FILES)
+    if number >= len(files) or "base64" not in files[number]:
+        raise missing("file", str(number))
+    file = files[number]
+    name = views.file_name(number, file.get("mime_type"), file.get("extras", {}).get("filename"))
+    return download(b64decode(file["base64"]), name)
 
 
 @router.post("/runs/{run_id}/cancel")
@@ -90,5 +128,5 @@ async def view_after(
             async with asyncio.timeout(seconds), following as events:
                 async for _, event in events:
                     if isinstance(event, RunEnded):
-                        return views.run(visitor, run, event.outcome)
-    return await asyncio.to_thread(views.current_run, service.db, visitor, run)
+                        return views.run(service.roster, visitor, run, event.outcome)
+    return await asyncio.to_thread(views.current_run, service.db, service.roster, visitor, run)

@@ -1,29 +1,54 @@
-"""Threads, and the decisions that they wait for."""
+"""Listing, reading, downloading and erasing threads."""
 
 import asyncio
-from typing import Annotated, Any
+import json
+import re
+from datetime import datetime
+from typing import Annotated
 
-from fastapi import APIRouter, Query
-from pydantic import Field
+from fastapi import APIRouter, Query, Response
+from pydantic import BaseModel
 
-from loopcap.server import queries, views
-from loopcap.server.routes.needs import OPERATOR, Body, Limit, TheService, TheThread, TheVisitor
-from loopcap.server.routes.runs import Wait, view_after
-from loopcap.store import threads
-from loopcap.store.decisions import Decisions
+from loopcap.outcome import Status
+from loopcap.runtime import runner
+from loopcap.server import views
+from loopcap.server.routes.needs import (
+    OPERATOR,
+    After,
+    Download,
+    Limit,
+    TheService,
+    TheThread,
+    TheVisitor,
+    download,
+)
+from loopcap.server.routes.owners import Erased
+from loopcap.server.routes.runs import view_after
+from loopcap.store import listing, threads
 from loopcap.text import brief
 
 router = APIRouter(tags=["threads"])
+Name = Annotated[str | None, Query(max_length=200)]
 
 
-class NewDecisions(Body):
-    """Ids from a run's `pending`. `edit` approves a call with other arguments."""
+class ThreadSummary(BaseModel):
+    """`title` is the first message, and `input` and `status` are those of the last run.
 
-    approve: list[str] = Field(default_factory=list)
-    reject: list[str] = Field(default_factory=list)
-    done: list[str] = Field(default_factory=list)
-    retry: list[str] = Field(default_factory=list)
-    edit: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    `trouble` is how an earlier run went wrong. `replied_at` is when an operator last wrote.
+    """
+
+    thread_id: str
+    agent: str
+    owner: str | None
+    customer_id: str | None
+    trial: bool
+    runs: int
+    updated_at: datetime
+    title: str
+    status: Status
+    input: str
+    trouble: Status | None
+    replied_at: datetime | None
 
 
 @router.get("/threads")
@@ -31,25 +56,27 @@ def list_threads(
     service: TheService,
     visitor: TheVisitor,
     limit: Limit = 50,
-    agent: Annotated[str | None, Query(max_length=200)] = None,
-    after: Annotated[str | None, Query(description="The previous page's last id.")] = None,
-) -> list[views.ThreadSummary]:
-    """The threads that changed last. A customer gets their own."""
+    agent: Name = None,
+    owner: Name = None,
+    after: After = None,
+) -> list[ThreadSummary]:
+    """The threads that changed last. An end user gets their own."""
+    scope = listing.Scope(owner or None, [agent] if agent else None)
+    if not visitor.is_operator:
+        agents = [name for name in service.roster.for_users if name == (agent or name)]
+        scope = listing.Scope(visitor.owner, agents, visitor.is_trial)
     with service.db.read() as connection:
-        found = queries.last_runs(connection, limit, after, owner=visitor.customer_id, agent=agent)
-    return [
-        views.ThreadSummary(
-            thread_id=run.thread_id,
-            agent=run.spec.name,
-            customer_id=thread.owner,
-            runs=run.number,
-            updated_at=views.moment(thread.updated_at),
-            status=run.status,
-            input=brief(run.input, 200),
-        )
-        for run, thread in found
-        if service.shows(visitor, run, thread.owner)
-    ]
+        rows = listing.summaries(connection, listing.latest(connection, scope, limit, after))
+        return [
+            ThreadSummary(
+                **{**row._mapping, "input": brief(row.input, 200), "title": brief(row.title, 200)},
+                customer_id=row.owner,
+                trial=row.is_trial,
+            )
+            for row in rows
+            if visitor.is_operator
+            or service.shows(visitor, threads.run_record(connection, row.run_id), row)
+        ]
 
 
 @router.get("/threads/{thread_id}")
@@ -61,20 +88,7 @@ def get_thread(
     up_to: Annotated[int | None, Query(ge=1, description="An answer's `earlier_runs`.")] = None,
 ) -> views.Thread:
     """The thread's last runs, and their messages."""
-    return views.thread(service.db, visitor, thread_id, limit, up_to)
-
-
-@router.post("/threads/{thread_id}/decisions", status_code=202, dependencies=[OPERATOR])
-async def decide(
-    thread_id: TheThread,
-    decisions: NewDecisions,
-    service: TheService,
-    visitor: TheVisitor,
-    wait: Wait = 0,
-) -> views.Run | views.CustomerRun:
-    """Decide on calls that wait, all or none, and let the run go on."""
-    run = await service.decide(thread_id, Decisions(**dict(decisions)))
-    return await view_after(wait, service, visitor, run)
+    return views.thread(service.db, service.roster, visitor, thread_id, limit, up_to)
 
 
 @router.post("/threads/{thread_id}/cancel")
@@ -86,9 +100,31 @@ async def cancel_thread(
     return await view_after(0, service, visitor, run)
 
 
-@router.get("/inbox", dependencies=[OPERATOR])
-def inbox(service: TheService, limit: Limit = 100) -> list[views.Run]:
-    """The newest runs with an approval or an unknown action in `pending`."""
+@router.delete("/threads/{thread_id}", dependencies=[OPERATOR])
+async def erase_thread(thread_id: TheThread, service: TheService) -> Erased:
+    """Erase the thread, with its files and tickets. What is running is stopped first."""
+    return Erased(deleted=await runner.delete(service.db, thread_id, None))
+
+
+@router.get("/threads/{thread_id}/replay", response_class=Download, dependencies=[OPERATOR])
+def get_recording(thread_id: TheThread, service: TheService) -> Response:
+    """The file that `loopcap export` writes, for `loopcap replay` and `assert_replays`."""
+    from loopcap.testing import recording
+
+    text = json.dumps(recording.export(service.db, thread_id).as_data(), indent=2)
+    return download(f"{text}\n".encode(), f"{_stem(thread_id)}.replay.json")
+
+
+@router.get("/threads/{thread_id}/case", response_class=Download, dependencies=[OPERATOR])
+def get_case(thread_id: TheThread, service: TheService) -> Response:
+    """The case that `loopcap case` writes, for `loopcap eval`."""
+    from loopcap.evals import drafting
+
     with service.db.read() as connection:
-        records = queries.waiting_runs(connection, limit)
-        return list(map(views.operator_run, records, threads.outcomes(connection, records)))
+        program = service.program_of(threads.last_run(connection, thread_id))
+    text = drafting.as_yaml(drafting.draft(service.db, thread_id, None, program))
+    return download(text.encode(), f"{_stem(thread_id)}.cases.yaml")
+
+
+def _stem(thread_id: str) -> str:
+    return re.sub(r"[^\w-]", "_", thread_id)[:60]
