@@ -41,7 +41,7 @@ class Server:
             stdout=subprocess.PIPE,
             stderr=self._log,
             env={**_LARGE_PAGES, "GOMP_SPINCOUNT": spin, **os.environ},
-            start_new_session=True,
+            process_group=0,  # In a session of its own, Linux would ignore its parent's `nice`.
         )
         atexit.register(self.close)
         assert self._child.stdin and self._child.stdout
