@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from loopcap.agents import Retriever
-from loopcap.agents.docs.query_tool import query_tools
+from loopcap.agents.docs.tables.tool import query_tools
 from loopcap.agents.docs.tools import lookup_tool
 
 GOODS = ["pumps", "valves", "cables", "bearings", "filters", "sensors", "hinges", "lamps"]

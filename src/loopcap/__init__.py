@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from loopcap.hooks import ModelRequest, RunContext, ToolCall
     from loopcap.mcp.tools import mcp_tools
     from loopcap.models.providers.naming import load_model
-    from loopcap.outcome import Outcome
+    from loopcap.outcome import Evidence, Outcome, Step
     from loopcap.planner import Planner
     from loopcap.tools.declare import tool
     from loopcap.tools.tool import ToolContext
@@ -29,7 +29,9 @@ else:
         RunContext="hooks",
         ToolCall="hooks",
         LoopcapError="errors",
+        Evidence="outcome",
         Outcome="outcome",
+        Step="outcome",
         Planner="planner",
         ToolContext="tools.tool",
         ToolError="errors",
@@ -46,12 +48,14 @@ __all__ = [
     "Agent",
     "Ask",
     "Budget",
+    "Evidence",
     "LoopcapError",
     "ModelRequest",
     "Outcome",
     "Planner",
     "Retry",
     "RunContext",
+    "Step",
     "ToolCall",
     "ToolContext",
     "ToolError",

@@ -16,7 +16,7 @@ from loopcap.tools.tool import Tool
 READY = {
     "qa": "loopcap.agents.qa.agent:qa_agent",
     "docs": "loopcap.agents.docs.agent:docs_agent",
-    "plan": "loopcap.agents.docs.agent:plan_agent",
+    "plan": "loopcap.plan_agent:plan_agent",
     "support": "loopcap.agents.support.agent:support_agent",
 }
 

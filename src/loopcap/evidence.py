@@ -33,7 +33,7 @@ class FlagFigures:
 
 def sources(ctx: RunContext) -> list[str]:
     """Return what may back a claim: instructions, the user's words, results and decisions."""
-    found = [ctx.instructions]
+    found = [ctx.instructions, *ctx.vouched]
     found += [m.text for m in ctx.messages if is_request(m) or m.type == "system"]
     ran = (call for call in ctx._run.ledger.values() if call.state in ("done", "failed"))
     # A sub-agent's answer is a model's word, and only its calls are evidence.

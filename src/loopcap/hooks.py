@@ -79,6 +79,7 @@ class RunContext:
     unverified: list[str] = field(default_factory=list)  # `review_answer` may add to these
     output: Any = None  # and set this, on an agent without an `output_type`
     footnotes: list[str] = field(default_factory=list)  # lines to add once all reviews are done
+    vouched: list[str] = field(default_factory=list)  # text whose figures a hook has checked
     confirmed: bool | None = None  # `on_message` sets it if the text is a yes or no to `pending`
     _loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop, repr=False)
 

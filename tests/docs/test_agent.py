@@ -5,10 +5,9 @@ import pytest
 
 from loopcap import Budget
 from loopcap.agents import Retriever, docs_agent
-from loopcap.agents.docs.agent import plan_agent
 from loopcap.errors import UsageError
+from loopcap.plan_agent import plan_agent
 from loopcap.testing import ScriptedModel, call
-from tests.profiles import WEAK
 
 BRACES = (
     "calc{ lookup{year GPT-3 was released} "
@@ -16,11 +15,6 @@ BRACES = (
 )
 LEDGER = "| | 2023 | 2024 |\n|-|-|-|\n| Fees | 3.2 | 4 |\n| Result | (3) | 5 |"
 BOTH = pytest.mark.parametrize("make", [docs_agent, plan_agent])
-
-
-class Small(ScriptedModel):
-    def describe(self):
-        return WEAK
 
 
 def places(outcome):
@@ -79,48 +73,12 @@ def test_a_lookup_that_finds_nothing_stops_the_plan(make, db):
         agent.run("calc{ 1")
 
 
-@BOTH
-@pytest.mark.parametrize(
-    ("question", "value"),
-    [
-        ("How many years passed between the Transformer and GPT-3?", 3),
-        ("What was the percentage change in total sales from 2024 to 2025?", 20),
-        ("What was the change in operating profit from 2023 to 2024?", 9600),
-        ("What were cake sales in 2024?", 33500),
-        ("What were cake sales in 2023 and 2024?", "2023: 36000; 2024: 33500"),
-        ("In which year were cake sales lowest?", 2024),
-        ("What is 2 ** 10?", 1024),
-        ("When was GPT-5 released?", None),
-        ("What is the capital of Peru?", None),
-    ],
-)
-def test_code_answers_for_a_small_model_when_it_can(make, question, value, db):
-    outcome = make(sample=True, model=Small(), db=db).run(question)
-    assert (outcome.status, outcome.output["value"], outcome.unverified) == ("answered", value, [])
-
-
-def test_figures_in_prose_keep_their_scale(db):
-    notes = Retriever().add("a.md", "Rent was $2.5 million in 2024 and $2 million in 2023.")
-    outcome = docs_agent(notes, model=Small(), db=db).run(
-        "What was the change in rent from 2023 to 2024?"
-    )
-    assert outcome.answer.startswith("0.5 million (2.5 - 2)")
-
-
-@BOTH
-def test_a_small_model_quotes_from_a_short_excerpt(make, db):
-    with Small("Google") as model:
-        outcome = make(sample=True, model=model, db=db).run("Who published BERT?")
-    assert outcome.answer == "Google\n\n[language-models.md:6] Google published BERT in 2018."
-    assert "kilobyte" not in model.prompts[0][-1].text
-
-
-def test_a_small_model_writes_a_formula_that_code_does_not_know(db):
-    with Small("4 * 1024") as model:
-        outcome = docs_agent(sample=True, model=model, db=db).run(
-            "How many bytes are in 4 kilobytes?"
-        )
-    assert (outcome.output["value"], places(outcome)) == (4096, [("units.txt", 3)])
+def test_a_hosted_model_starts_with_what_the_question_finds(db):
+    with ScriptedModel("Google published it in 2018.") as model:
+        outcome = docs_agent(sample=True, model=model, db=db).run("Who published BERT?")
+    assert "Google published BERT in 2018." in model.prompts[0][-1].text
+    assert outcome.answer.endswith("\n\n[language-models.md:6] Google published BERT in 2018.")
+    assert (outcome.output["value"], outcome.unverified) == ("Google published it in 2018.", [])
 
 
 def test_a_hosted_model_drives_the_tools_itself(db):
@@ -145,15 +103,3 @@ def test_a_models_plan_gets_numbers_from_its_lookups(db):
     agent = plan_agent(Retriever().add("a.md", LEDGER), model=ScriptedModel(plan, "6.4"), db=db)
     outcome = agent.run("Double the fees of 2023.")
     assert (outcome.output["value"], places(outcome)) == (6.4, [("a.md", 3)])
-
-
-def test_real_inference_can_only_copy_from_the_documents(db):
-    text = 'The "Zephyr" ferry (a catamaran) is run by Åse Lund \\ Co; it seats 1,240.'
-    model = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
-    agent = docs_agent(Retriever().add("a.txt", text), model=model, db=db)
-    outcomes = [
-        agent.run(q) for q in ("Who runs the Zephyr ferry?", "How many does the ferry seat?")
-    ]
-    assert [(o.status, o.usage.cycles) for o in outcomes] == [("answered", 1)] * 2
-    assert outcomes[0].output["value"] in text
-    assert "1240" in str(outcomes[1].output["value"]).replace(",", "")

@@ -84,8 +84,13 @@ def test_the_sample_runs_three_tasks(loopcap, monkeypatch):
         def describe(self):
             return WEAK
 
-    steps = [{"tool": "lookup", "args": {"query": f"{name} layers"}} for name in ("GPT-3", "BERT")]
-    use(monkeypatch, Small(json.dumps({"plan": steps}), "A + B"))  # It forgets the last step.
+    def plan(expression, *queries):
+        steps = [{"tool": "lookup", "args": {"query": query}} for query in queries]
+        return json.dumps({"plan": [*steps, {"tool": "calc", "args": {"expression": expression}}]})
+
+    sales = plan("({{2}} - {{1}}) / {{1}} * 100", "total sales 2024", "total sales 2025")
+    layers = plan("{{1}} + {{2}}", "GPT-3 layers", "BERT layers")
+    use(monkeypatch, Small(sales, "20%", layers, "120"))
     status, out, err = loopcap("plan", "--sample", "--json")
     assert [outcome["output"]["value"] for outcome in json.loads(out)] == [1024 * 1024, 20, 120]
     assert (status, err.count("Task: "), err.count("Step 3 done")) == (0, 3, 3)

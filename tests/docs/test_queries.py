@@ -7,13 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loopcap.agents import Retriever, docs_agent
-from loopcap.agents.docs import grids
 from loopcap.agents.docs.passages import Passage, Table
-from loopcap.agents.docs.queries import Query, run_query
-from loopcap.agents.docs.query_tool import query_tools
+from loopcap.agents.docs.readers import grids
+from loopcap.agents.docs.tables.queries import Query, run_query
+from loopcap.agents.docs.tables.tool import query_tools
 from loopcap.errors import ToolError
 from loopcap.testing import ScriptedModel, call
-from tests.docs.test_agent import Small
 
 SPEND = """Year,Country,Spent,Day
 2019,Norway,400,25/03/2019
@@ -172,20 +171,21 @@ def test_a_hosted_model_queries_and_the_answer_cites_the_rows(tmp_path, db):
 
 
 @pytest.mark.parametrize(
-    ("text", "question"),
-    [
-        (TIPS, "total tip on Fri"),
-        (TIPS, "What was the highest tip?"),
-        (TIPS, "What is the average tip?"),
-        ("bill,tip,day\n20.00,2.00,Fri\n21.00,3.00,Fri\n18.00,1.00,Sat", "total tip on Fri"),
-        (SPEND, "total Spent in 2020"),
-        (SPEND, "calc{ lookup{Spent in 2020} }"),
-    ],
+    ("text", "query"),
+    [(TIPS, "total tip on Fri"), (TIPS, "tip"), (SPEND, "Spent in 2020")],
     ids=lambda value: value[:26],
 )
-def test_the_embedded_model_gives_no_figure_from_part_of_a_table(tmp_path, db, text, question):
+def test_a_lookup_gives_no_figure_from_part_of_a_table(tmp_path, db, text, query):
     (tmp_path / "fri.csv").write_text(text)  # By its name, every row seems to be about Fri.
-    with Small() as model:
-        outcome = docs_agent(tmp_path / "fri.csv", model=model, db=db).run(question)
-    assert not (outcome.output or {}).get("value")
-    assert "several rows" in outcome.evidence[0].result
+    agent = docs_agent(tmp_path / "fri.csv", model=ScriptedModel(), db=db)
+    outcome = agent.run(f"calc{{ lookup{{{query}}} }}")
+    assert outcome.output is None and "several rows" in outcome.evidence[0].result
+
+
+@pytest.mark.parametrize(
+    ("formula", "cause"),
+    [('"Spent" ** 9', "not a formula"), ('len("Spent")', "not a formula"), ('"Spent" / 0', "zero")],
+)
+def test_a_formula_is_only_arithmetic(ask, formula, cause):
+    with pytest.raises(ToolError, match=cause):
+        ask(SPEND, "sum", formula)

@@ -10,8 +10,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from loopcap.agent import program_of
-from loopcap.agents.docs.agent import plan_agent
 from loopcap.agents.qa.agent import qa_agent
+from loopcap.plan_agent import plan_agent
 from tests.server import agents
 from tests.server.harness import eventually, lacking, serving
 

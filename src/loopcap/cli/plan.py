@@ -36,9 +36,9 @@ def plan(
     ] = False,
 ) -> None:
     """Plan a task, carry out the steps and verify each."""
-    from loopcap.agents.docs.agent import plan_agent
     from loopcap.agents.docs.tools import show
     from loopcap.cli.talk import talk, terminal_for
+    from loopcap.plan_agent import plan_agent
 
     task, paths = message_and_paths(words, paths)
     documents = open_documents(paths, sample) if paths or sample else ()
@@ -53,7 +53,7 @@ def plan(
 
 def _run_examples(terminal: "Terminal", settings: Settings) -> None:
     """Run each task, and exit with the status of the first that is not answered."""
-    from loopcap.agents.docs.agent import EXAMPLE_TASKS
+    from loopcap.plan_agent import EXAMPLE_TASKS
     from loopcap.store.records import new_id
 
     outcomes: list[Outcome] = []

@@ -1,9 +1,12 @@
 """The brace form, `calc{ lookup{...} - lookup{...} }`, which needs no model."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from loopcap import Evidence
+from loopcap.agents.docs.answers import Answer, found_by, rounded, value_of, worked
+from loopcap.agents.docs.steps import Steps
 from loopcap.errors import UsageError
 from loopcap.text import brief
 
@@ -55,6 +58,30 @@ def parse(task: str) -> Program:
     if len(stack) > 1:
         raise _fault(task, stack[-1][1], f"{stack[-1][0]}{{ is never closed. Add the }}")
     return Program(list(calls), _trimmed([*stack[0][2], task[position:]]))
+
+
+def steps_of(program: Program) -> Steps:
+    """Make a step of each call. A lookup inside another call gives a number."""
+    used = {part for call in program.calls for part in call.parts if isinstance(part, int)}
+    steps = Steps()
+    for index, (tool, parts) in enumerate(program.calls):
+        text = fill(parts, lambda earlier: f"{{{{{earlier + 1}}}}}")
+        if tool == "calc":
+            steps.calc(text)
+        else:
+            steps.add(tool, {"query": text, "want": "number" if index in used else "sentence"})
+    return steps
+
+
+def answer_of(program: Program, calls: Sequence[Evidence]) -> Answer:
+    """Give one call's result, or the task with each result in its place."""
+    outer = [calls[part] for part in program.task if isinstance(part, int)]
+    value = value_of(outer[-1])
+    if len(outer) > 1:
+        text = fill(program.task, lambda index: rounded(value_of(calls[index]) or ""))
+    else:
+        text = worked(outer[0]) if outer[0].tool == "calc" else value or ""
+    return Answer(text, value, found_by(calls))
 
 
 def fill(parts: Parts, value: Callable[[int], str]) -> str:

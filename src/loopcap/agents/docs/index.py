@@ -145,6 +145,11 @@ class Index:
         with self._open() as db:
             return {key: _passage(body) for key, body in db.execute(chosen, [json.dumps(ids)])}
 
+    def in_file(self, name: str, limit: int) -> list[Passage]:
+        chosen = "SELECT body FROM passages WHERE name = ? ORDER BY id LIMIT ?"
+        with self._open() as db:
+            return [_passage(body) for (body,) in db.execute(chosen, [name, limit])]
+
     def unembedded(self, limit: int = -1) -> list[int]:
         with self._open() as db:
             rows = db.execute("SELECT id FROM passages WHERE vector IS NULL LIMIT ?", [limit])

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from loopcap.agents.docs.index import VERSION, Index, context
 from loopcap.agents.docs.passages import Part, Passage
@@ -25,6 +26,23 @@ _FILES_PER_COMMIT = 200
 _MIN_SHARE = 0.3
 _MIN_COSINE = 0.4
 _MIN_TOGETHER = 0.52
+
+
+class Hit(NamedTuple):
+    key: int  # Neighbours in a file have keys in a row.
+    passage: Passage
+    share: float
+    cosine: float | None
+
+    @property
+    def fit(self) -> float:
+        return self.share + (self.cosine or 0)
+
+    @property
+    def matches(self) -> bool:
+        if self.cosine is None:
+            return self.share >= _MIN_SHARE
+        return self.cosine >= _MIN_COSINE or self.fit >= _MIN_TOGETHER
 
 
 class Retriever:
@@ -96,21 +114,24 @@ class Retriever:
 
         With `semantic=False` only keywords count, and no model is loaded.
         """
+        hits = self._hits(query, max(_CANDIDATES, k), semantic=semantic)
+        return [hit.passage for hit in hits if hit.matches][:k]
+
+    def _hits(self, query: str, limit: int = _CANDIDATES, *, semantic: bool = True) -> list[Hit]:
+        """The nearest passages, best first, however far off they are."""
         self._keep_fresh()
         weights = self._weights(query)
-        limit = max(_CANDIDATES, k)
         keyword = self._index.match(list(weights), limit)
         cosine = (
             self._vectors.similarities(query, [*keyword], limit) if semantic and weights else {}
         )
         top = max(keyword.values(), default=1)
         scores = {key: keyword.get(key, 0) / top + cosine.get(key, 0) for key in keyword | cosine}
-        passages = self._index.passages(list(scores))
-        found: list[Passage] = []
-        for key in sorted(passages, key=lambda key: -scores[key]):
-            if len(found) < k and _matches(passages[key], weights, cosine.get(key)):
-                found.append(passages[key])
-        return found
+        found = sorted(self._index.passages(list(scores)).items(), key=lambda p: -scores[p[0]])
+        return [
+            Hit(key, passage, share(weights, held_by(passage)), cosine.get(key))
+            for key, passage in found
+        ]
 
     def _keep_fresh(self) -> None:
         if self._roots and time.monotonic() > self._next_scan:
@@ -152,12 +173,13 @@ class Retriever:
             self._progress("Reading files", number, total)
 
 
-def _matches(passage: Passage, weights: dict[str, float], cosine: float | None) -> bool:
-    held = {*terms(passage.text), *context(passage)}
-    share = sum(weight for term, weight in weights.items() if term in held) / sum(weights.values())
-    if cosine is None:
-        return share >= _MIN_SHARE
-    return cosine >= _MIN_COSINE or share + cosine >= _MIN_TOGETHER
+def held_by(passage: Passage) -> set[str]:
+    return {*terms(passage.text), *context(passage)}
+
+
+def share(weights: dict[str, float], held: set[str]) -> float:
+    """How much of a query, by weight, these terms hold."""
+    return sum(w for term, w in weights.items() if term in held) / (sum(weights.values()) or 1)
 
 
 def _name_roots(paths: tuple[str | os.PathLike[str], ...]) -> list[tuple[str, str]]:

@@ -1,21 +1,21 @@
-"""The two tools. Each returns JSON, whose `value` later steps of a plan can use."""
+"""The `lookup` and `calc` tools. Each returns JSON, whose `value` later steps of a plan can use."""
 
 import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
+from langchain_core.tools import BaseTool
 from pydantic_core import from_json
 
+from loopcap import tool
 from loopcap.agents.docs import arithmetic
-from loopcap.agents.docs.excerpts import best_sentences
+from loopcap.agents.docs.excerpts import best_sentences, excerpt, overview
+from loopcap.agents.docs.facts.picking import find_number
 from loopcap.agents.docs.passages import Passage
-from loopcap.agents.docs.picking import find_facts, tied_rows
 from loopcap.agents.docs.retriever import Retriever
 from loopcap.errors import ToolError, UsageError
 from loopcap.text import brief
-from loopcap.tools.declare import tool
-from loopcap.tools.tool import Tool
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -31,34 +31,45 @@ def full_paths(paths: Paths) -> list[str]:
     return [os.fspath(path) and str(Path(path).expanduser().resolve()) for path in given]
 
 
-def lookup_tool(retriever: Retriever) -> Tool:
+def lookup_tool(retriever: Retriever) -> BaseTool:
     def lookup(
-        query: str, want: Literal["passages", "number", "sentence"] = "passages"
+        query: str,
+        want: Literal["passages", "number", "sentence", "excerpt", "overview"] = "passages",
     ) -> dict[str, Any]:
         """Search the user's documents for one fact, by keywords such as "revenue 2024".
-        With want="number", `value` is just the figure asked for."""
+        With want="number", `value` is just the figure asked for. With "overview", you get the
+        whole of the file or section that the query names, cut short if it is long."""
+        unread = [*retriever.skipped.values(), *retriever.warnings][:_WARNINGS]
         if want == "number":
-            facts = find_facts(retriever, query)
-            if rivals := tied_rows(facts or find_facts(retriever, query, any_row=True)):
-                raise ToolError(
-                    f"I can't tell from one row: several rows of {rivals[0].passage.name} fit "
-                    f"{brief(query, 200)!r}. Name one row, or use a model that can query tables."
-                )
-            if not facts:
-                raise ToolError(f"{NOTHING} {brief(query, 200)!r} with a number.")
-            return {"value": facts[0].figure.value, "passages": [cited(facts[0].passage)]}
+            return _number(retriever, query)
+        if want == "excerpt":
+            found, tables = excerpt(retriever, query)
+            outlines = [table.model_dump(exclude_defaults=True) for table in tables]
+            return {"passages": list(map(cited, found)), "tables": outlines, "unread": unread}
+        if want == "overview":
+            found, is_whole = overview(retriever, query)
+            return {"passages": list(map(cited, found)), "is_whole": is_whole}
         found = retriever.search(query, _PASSAGES, semantic=want == "passages")
         if want == "sentence":
             if not (found := best_sentences(query, found)[:1]):
                 raise ToolError(f"{NOTHING} {brief(query, 200)!r}.")
             return {"value": found[0].text, "passages": [cited(found[0])]}
         if not found:
-            unread = [*retriever.skipped.values(), *retriever.warnings][:_WARNINGS]
             note = " ".join([f"{NOTHING}. Do not guess.", *unread])
             return {"note": note, "passages": []}
         return {"passages": [cited(passage) for passage in found]}
 
     return tool(lookup, read_only=True)
+
+
+def _number(retriever: Retriever, query: str) -> dict[str, Any]:
+    try:
+        fact = find_number(retriever, query)
+    except UsageError as error:
+        raise ToolError(str(error)) from None
+    if fact is None:
+        raise ToolError(f"{NOTHING} {brief(query, 200)!r} with a number.")
+    return {"value": fact.figure.value, "passages": [cited(fact.passage)]}
 
 
 def _calc(expression: str) -> dict[str, str]:
@@ -100,6 +111,7 @@ def show(tool_name: str, result: str) -> str:
     if tool_name not in ("lookup", "calc", "query") or not (data := parsed(result)):
         return result
     found = [f"[{passage.source}] {passage.text}" for passage in passages_in(result)]
+    found += [f"[table {table['name']}]" for table in data.get("tables", ()) if "name" in table]
     value = str(data.get("value", ""))
     lead = "" if found and len(value) > 40 else value
     return " ".join([lead, *found]).strip() or f"{NOTHING}."

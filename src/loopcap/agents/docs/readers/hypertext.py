@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from lxml import etree
 
-from loopcap.agents.docs.grids import read_grid
 from loopcap.agents.docs.passages import Outline, Part, Passage, Unread, split
+from loopcap.agents.docs.readers.grids import read_grid
 from loopcap.files.cells import Line, Merged
 from loopcap.files.formats import superscript
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from loopcap.agents.docs.figures import cell_figure
-from loopcap.agents.docs.grids import has_amounts, names_figures
+from loopcap.agents.docs.readers.grids import has_amounts, names_figures
 from loopcap.files.cells import BLANKS
 
 _MAX_HEADING_LINES = 3

@@ -1,5 +1,6 @@
 """Working out a figure from every row of a table, in exact decimals."""
 
+import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,14 +9,15 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from loopcap.agents.docs.columns import Column, folded
+from loopcap.agents.docs.figures import cell_figure
 from loopcap.agents.docs.passages import Passage, Table
-from loopcap.agents.docs.selection import Condition, Selection
+from loopcap.agents.docs.tables.columns import Column, folded
+from loopcap.agents.docs.tables.selection import Condition, Selection
 from loopcap.errors import UsageError
 from loopcap.files.cells import Merged
 from loopcap.text import brief
 
-Operation = Literal["sum", "mean", "min", "max", "count", "count_distinct", "rows"]
+Operation = Literal["sum", "mean", "median", "min", "max", "count", "count_distinct", "rows"]
 
 MAX_LISTED = 50
 _EXACT = Context(prec=400)  # More digits than any sum of cells can have.
@@ -30,6 +32,7 @@ class Query(BaseModel):
     compare: Sequence[str] = ()
     order: Literal["highest", "lowest"] | None = None
     limit: int = 20
+    show: Sequence[str] = ()
     decimal_mark: Literal[".", ","] | None = None
     day_first: bool | None = None
     doubtful_rows: Literal["skip", "keep"] | None = None
@@ -76,6 +79,7 @@ def run_query(table: Table, query: Query) -> Answer:
     rows += f": {chosen.places(chosen.rows)}" if chosen.rows else ""
     text = " ".join([f"{query}: {brief(said, 150)}, from {rows}.", *chosen.notes])
     first = table.where.at(table.numbers[chosen.rows[0]]) if chosen.rows else table.where
+    fields["notes"] = chosen.notes
     fields = {key: value for key, value in fields.items() if value}
     return Answer(fields, replace(first, text=text))
 
@@ -103,6 +107,8 @@ def _figure(
     if operation in ("min", "max"):
         return (min if operation == "min" else max)(numbers.values()), unit
     values = [numbers[column.cells[row]] for row in _once(chosen, rows, column)]
+    if operation == "median":
+        return statistics.median(values), unit
     total = sum(values, Decimal(0))
     return total if operation == "sum" else _QUOTIENT.divide(total, len(values)), unit
 
@@ -155,6 +161,8 @@ def _groups(chosen: Selection, column: Column | None, query: Query) -> tuple[dic
     if query.compare:
         fields["value"] = f"{numbers[0] - numbers[1]:f}"
         said += f"; the first less the second {fields['value']}"
+    elif len(listed) == 1:
+        fields["value"] = listed[0]["value"]
     return fields, said
 
 
@@ -164,14 +172,16 @@ def _rows(chosen: Selection, column: Column | None, query: Query) -> tuple[dict[
     if column and query.order:
         found = column.sort_keys(rows, query.day_first)
         keys = [found[column.cells[row]] for row in rows]
+    shown = [chosen.column(name) for name in query.show or table.columns]
     listed = [
-        {
-            name: brief(cells[rows[i]], 200)
-            for name, cells in zip(table.columns, table.cells, strict=True)
-        }
+        {each.name: brief(each.cells[rows[i]], 200) for each in shown}
         for i in _ranked(keys, query, chosen)
     ]
-    return {"rows": listed}, "; ".join(", ".join(filter(None, row.values())) for row in listed)
+    fields: dict[str, Any] = {"rows": listed}
+    if len(listed) == 1 and query.show and (query.order or len(rows) == 1):
+        cell = listed[0][shown[0].name]
+        fields["value"] = figure.value if (figure := cell_figure(cell)) else cell
+    return fields, "; ".join(", ".join(filter(None, row.values())) for row in listed)
 
 
 def _ranked(keys: Sequence[Any], query: Query, chosen: Selection) -> Sequence[int]:

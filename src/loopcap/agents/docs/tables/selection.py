@@ -8,8 +8,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from loopcap.agents.docs.columns import ISO_DATE, PLAIN_NUMBER, Column, folded, not_among
 from loopcap.agents.docs.passages import Table
+from loopcap.agents.docs.tables import formulas
+from loopcap.agents.docs.tables.columns import ISO_DATE, PLAIN_NUMBER, Column, folded, not_among
 from loopcap.errors import UsageError
 from loopcap.files.cells import BLANKS
 from loopcap.text import brief, count, ranges
@@ -20,7 +21,12 @@ _ORDERS: dict[str, Callable[[Any, Any], bool]] = {
     ">": operator.gt,
     ">=": operator.ge,
 }
-_IS_TOTAL = re.compile(r"(?:grand |sub-? ?)?totals?:?")
+_PARTS: dict[str, Callable[[str, str], bool]] = {
+    "contains": operator.contains,
+    "starts": str.startswith,
+    "ends": str.endswith,
+}
+IS_TOTAL = re.compile(r"(?:grand |sub-? ?)?totals?:?")
 _MAY_BE_TOTAL = re.compile(r"(?i)^(?:grand |sub-? ?)?totals?\b|\b(?:sub-?)?totals?:?$")
 
 
@@ -28,7 +34,7 @@ class Condition(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
     column: str
-    test: Literal["=", "!=", "<", "<=", ">", ">=", "contains"] = "="
+    test: Literal["=", "!=", "<", "<=", ">", ">=", "contains", "starts", "ends"] = "="
     values: list[str] = Field(
         min_length=1,
         max_length=100,
@@ -57,6 +63,9 @@ class Selection:
     def column(self, name: str) -> Column:
         names = self.table.columns
         alike = [name] if name in names else [n for n in names if folded(n) == folded(name)]
+        if not alike and formulas.is_formula(name):
+            cells = formulas.cells(name, self.column, self.rows, self.table.size, self._day_first)
+            return Column(name, cells, ".", self.source)
         if len(alike) != 1:
             raise not_among(name, names, "a column of this table")
         cells = self.table.cells[names.index(alike[0])]
@@ -77,8 +86,8 @@ class Selection:
         values = [" ".join(value.split()) for value in condition.values]
         if test in _ORDERS:
             passing = self._in_order(column, _ORDERS[test], values)
-        elif test == "contains":
-            passing = set().union(*(_containing(column, value) for value in values))
+        elif test in _PARTS:
+            passing = set().union(*(_containing(column, _PARTS[test], value) for value in values))
         else:
             passing = set().union(*(column.equal_to(value, self._day_first) for value in values))
         cells, wanted = column.cells, test != "!="
@@ -97,7 +106,7 @@ class Selection:
     def leave_out_totals(self, column: Column | None, choice: str | None) -> None:
         """Drop the table's own totals. Refuse rows that only look like one, unless told which."""
         labels = self.table.cells[0]
-        totals = {c for c in _with_total(labels) if _IS_TOTAL.fullmatch(folded(c))}
+        totals = {c for c in _with_total(labels) if IS_TOTAL.fullmatch(folded(c))}
         if len(own := [row for row in self.rows if labels[row] in totals]) < len(self.rows):
             self.leave_out(own, "of the table's own totals")
         doubtful = self._labelled_totals() | (self._sums(column) if column else self._headings())
@@ -167,9 +176,9 @@ class Selection:
         self.leave_out(rows, f"with no {column.name}")
 
 
-def _containing(column: Column, value: str) -> set[str]:
+def _containing(column: Column, holds: Callable[[str, str], bool], value: str) -> set[str]:
     wanted = folded(value)
-    if not (found := {cell for cell in set(column.cells) if wanted in folded(cell)}):
+    if not (found := {cell for cell in set(column.cells) if holds(folded(cell), wanted)}):
         raise not_among(value, column.cells, f"part of any value of {column.name}")
     return found
 

@@ -9,8 +9,8 @@ from typing import IO
 import mammoth
 from lxml import etree
 
-from loopcap.agents.docs.hypertext import Element, read_html
 from loopcap.agents.docs.passages import Part, Passage, Unread, split
+from loopcap.agents.docs.readers.hypertext import Element, read_html
 from loopcap.agents.docs.words import clean
 from loopcap.files.archives import check_zip
 from loopcap.text import count

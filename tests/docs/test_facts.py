@@ -1,13 +1,21 @@
 import pytest
 
+from loopcap.agents.docs.facts.picking import find_number
 from loopcap.agents.docs.figures import cell_figure, figures
-from loopcap.agents.docs.picking import find_facts
 from loopcap.agents.docs.retriever import Retriever
+from loopcap.errors import UsageError
 
 
 def pick(text, query):
-    facts = find_facts(Retriever().add("notes.md", text), query)
-    return facts[0].figure.value if facts else None
+    fact = find_number(Retriever().add("notes.md", text), query)
+    return fact and fact.figure.value
+
+
+def test_a_word_that_the_source_does_not_account_for_is_named():
+    with pytest.raises(UsageError, match="no word of 'restaurant'"):
+        pick(TOWER, "year the Eiffel Tower restaurant was built")
+    with pytest.raises(UsageError, match="no word of 'deferred'"):
+        pick(RESULTS, "deferred tax rate")
 
 
 HISTORIES = [
@@ -42,7 +50,7 @@ HISTORIES = [
 def test_dates_however_the_prose_gives_them(text):
     years = {
         "year GPT-3 was released": "2020",
-        "year the Transformer architecture was introduced": "2017",
+        "year the Transformer was introduced": "2017",
         "year the Transformer": "2017",
         "year GPT-3": "2020",
         "When did BERT come out?": "2018",
@@ -76,7 +84,6 @@ RESULTS = (
         (UNITS, "bytes in a kilobyte", "1024"),
         (UNITS, "how many bytes are in one kilobyte", "1024"),
         (UNITS, "kilobyte", "1024"),
-        (UNITS, "size of a kilobyte in bytes", "1024"),
         (UNITS, "kilobytes in a megabyte", "1000"),
         (UNITS, "bits per byte", "8"),
         (UNITS, "minutes in an hour", "60"),

@@ -4,11 +4,11 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from loopcap.agents.docs.grids import read_grid
-from loopcap.agents.docs.hypertext import read_html
-from loopcap.agents.docs.markup import read_markdown, read_plain
 from loopcap.agents.docs.passages import Part, Passage, Unread
-from loopcap.agents.docs.regions import regions
+from loopcap.agents.docs.readers.grids import read_grid
+from loopcap.agents.docs.readers.hypertext import read_html
+from loopcap.agents.docs.readers.markup import read_markdown, read_plain
+from loopcap.agents.docs.readers.regions import regions
 from loopcap.agents.docs.words import clean
 from loopcap.errors import UsageError
 from loopcap.files.decoding import open_bytes, read_text
@@ -82,14 +82,14 @@ def _sheets(path: Path, name: str) -> Iterator[Part]:
 
 
 def _docx(path: Path, name: str) -> Iterator[Part]:
-    from loopcap.agents.docs.docx import read_docx
+    from loopcap.agents.docs.readers.docx import read_docx
 
     with open_bytes(path, name, MAX_FILE_BYTES) as stream:
         yield from read_docx(stream, name)
 
 
 def _pdf(path: Path, name: str) -> Iterator[Part]:
-    from loopcap.agents.docs.pdf import read_pdf
+    from loopcap.agents.docs.readers.pdf import read_pdf
 
     with open_bytes(path, name, MAX_FILE_BYTES) as stream:
         yield from read_pdf(stream, name)

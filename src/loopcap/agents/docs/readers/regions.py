@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from loopcap.agents.docs.figures import cell_figure
-from loopcap.agents.docs.grids import has_amounts, names_figures
+from loopcap.agents.docs.readers.grids import has_amounts, names_figures
 from loopcap.files.cells import Line, Merged
 
 _SAMPLE_ROWS = 20

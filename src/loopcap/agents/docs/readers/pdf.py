@@ -14,11 +14,11 @@ from pdfplumber.page import Page
 from pdfplumber.pdf import PDF
 from pdfplumber.utils.exceptions import PdfminerException
 
-from loopcap.agents.docs.alignment import Span, find_tables, in_columns
 from loopcap.agents.docs.figures import cell_figure
-from loopcap.agents.docs.grids import has_amounts, read_grid
 from loopcap.agents.docs.passages import Part, Passage, Unread, split
-from loopcap.agents.docs.pdf_words import Word, page_words
+from loopcap.agents.docs.readers.alignment import Span, find_tables, in_columns
+from loopcap.agents.docs.readers.grids import has_amounts, read_grid
+from loopcap.agents.docs.readers.pdf_words import Word, page_words
 from loopcap.errors import UsageError
 from loopcap.files.cells import Line, Merged
 from loopcap.text import ranges

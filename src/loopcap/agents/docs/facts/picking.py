@@ -1,17 +1,18 @@
 """Picking the number that was asked for, from prose or from a table."""
 
-import functools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from loopcap.agents.docs.asking import MOVEMENT, Asking, kindred, read_query
+from loopcap.agents.docs.facts.wanted import MOVEMENT, Asking, kindred, read_query
 from loopcap.agents.docs.figures import MONTH, SCALES, YEAR, Figure, cell_figure, figures
 from loopcap.agents.docs.index import context
 from loopcap.agents.docs.passages import Cell, Passage
 from loopcap.agents.docs.retriever import Retriever
 from loopcap.agents.docs.words import WORD, sentences, terms, word_terms
+from loopcap.errors import UsageError
+from loopcap.text import brief
 
 _PASSAGES = 30
 _FIGURES_PER_SENTENCE = 40
@@ -40,6 +41,7 @@ class Fact(NamedTuple):
     figure: Figure
     passage: Passage
     score: float
+    missing: frozenset[str]  # The query's words that its source does not account for.
     cell: Cell | None = None
 
     @property
@@ -49,7 +51,24 @@ class Fact(NamedTuple):
         return next((years[-1] for text in places if (years := _years(text))), "")
 
 
-def find_facts(retriever: Retriever, query: str, *, any_row: bool = False) -> list[Fact]:
+def find_number(retriever: Retriever, query: str) -> Fact | None:
+    """Give the figure that answers a query. Raise UsageError if the best one leaves a doubt."""
+    facts = _find_facts(retriever, query)
+    if rivals := _tied_rows(facts or _find_facts(retriever, query, any_row=True)):
+        raise UsageError(
+            f"I can't tell from one row: several rows of {rivals[0].passage.name} fit "
+            f"{brief(query, 200)!r}. Name one row, or ask in words for a sum or a mean."
+        )
+    if facts and (best := facts[0]).missing:
+        words = [word for word in WORD.findall(query) if best.missing & {*word_terms(word)}]
+        raise UsageError(
+            f"I can't tell: the nearest figure, at {best.passage.source}, comes with no word of "
+            f"{brief(' '.join(words), 100)!r}. Use its own words: {brief(best.passage.text, 200)}"
+        )
+    return facts[0] if facts else None
+
+
+def _find_facts(retriever: Retriever, query: str, *, any_row: bool = False) -> list[Fact]:
     """The figures that could answer a query, best first; none if no source is about it."""
     asking = replace(read_query(query), any_row=any_row)
     passages = retriever._candidates(asking.weights, _PASSAGES)
@@ -59,7 +78,7 @@ def find_facts(retriever: Retriever, query: str, *, any_row: bool = False) -> li
     return [fact._replace(figure=_in_scale(fact.figure, asking.scale)) for fact in facts]
 
 
-def tied_rows(facts: Sequence[Fact]) -> list[Fact]:
+def _tied_rows(facts: Sequence[Fact]) -> list[Fact]:
     """The other rows of the best fact's table that fit as well, and hold another figure."""
 
     def standing(fact: Fact) -> tuple[object, ...]:
@@ -72,11 +91,6 @@ def tied_rows(facts: Sequence[Fact]) -> list[Fact]:
         if fact.cell and standing(fact) == standing(facts[0])
         if fact.figure.number != facts[0].figure.number
     ]
-
-
-def finder(retriever: Retriever) -> Callable[..., list[Fact]]:
-    """`find_facts` for one question, whose readings ask for the same things again."""
-    return functools.cache(functools.partial(find_facts, retriever))
 
 
 def rank(asking: Asking, passages: Sequence[Passage]) -> list[Fact]:
@@ -104,16 +118,16 @@ def _years(text: str) -> list[str]:
 
 
 def _is_about(asking: Asking, found: dict[str, float]) -> bool:
-    """Whether enough of the query is there, so that taking a number would not be a guess."""
+    """Whether enough of the query is there for the figure to be a candidate."""
     if not all(found[name] for name in asking.names) or not any(found.values()):
         return False
-    if asking.kind == "year":
-        if not all(found[verb] for verb in asking.verbs):
-            return False
-        if asking.names:
-            return True
-    held = sum(bool(found[word]) for word in asking.words)
-    return held == len(asking.words) or held > len(asking.words) / 2
+    if asking.kind == "year" and asking.names:
+        return all(found[verb] for verb in asking.verbs)
+    return not asking.words or len(_missing(asking, found)) < len(asking.words) / 2
+
+
+def _missing(asking: Asking, found: dict[str, float]) -> frozenset[str]:
+    return frozenset(word for word in asking.words if not found[word])
 
 
 def _share(asking: Asking, found: dict[str, float]) -> float:
@@ -142,7 +156,8 @@ def _in_row(asking: Asking, passage: Passage, nearby: set[str]) -> Iterator[Fact
         if _is_about(asking, found) and (named or asking.any_row or passage.row == "Total"):
             # A cell whose headings hold every word is surer than any sentence.
             whole = all(found[term] >= 0.8 for term in asking.words | asking.names)
-            fact = Fact(figure, passage, _share(asking, found) + (0.2 if whole else 0.1), cell)
+            score = _share(asking, found) + (0.2 if whole else 0.1)
+            fact = Fact(figure, passage, score, _missing(asking, found), cell)
             yield fact._replace(score=fact.score - _misfit(asking, fact, cell))
 
 
@@ -196,7 +211,8 @@ def _in_prose(asking: Asking, passage: Passage) -> Iterator[Fact]:
                 found[term] = max(found[term], like * _nearness(word, figure, stated, subject))
             if _is_about(asking, found):
                 score = _share(asking, found) + _fit(asking, sentence, figure, stated)
-                yield Fact(figure, passage.part(offset + figure.start, sentence), score)
+                source = passage.part(offset + figure.start, sentence)
+                yield Fact(figure, source, score, _missing(asking, found))
         held = {term for word in words for term in word_terms(word[0])}
         earlier = (
             earlier | held

@@ -1,32 +1,32 @@
 """The `query` tool, whose schema offers the documents' own tables and columns."""
 
-from collections import Counter
 from typing import Annotated, Any, Literal
 
+from langchain_core.tools import BaseTool
 from pydantic import Field
 
-from loopcap.agents.docs.columns import not_among
+from loopcap import tool
 from loopcap.agents.docs.passages import Table
-from loopcap.agents.docs.queries import MAX_LISTED, Operation, Query, run_query
 from loopcap.agents.docs.retriever import Retriever
-from loopcap.agents.docs.selection import Condition
+from loopcap.agents.docs.tables.outlines import load_table, named_tables
+from loopcap.agents.docs.tables.queries import MAX_LISTED, Operation, Query, run_query
+from loopcap.agents.docs.tables.selection import Condition
 from loopcap.agents.docs.tools import cited
 from loopcap.errors import ToolError, UsageError
 from loopcap.text import brief
-from loopcap.tools.declare import tool
-from loopcap.tools.tool import Tool
 
 _MAX_CATALOG_CHARACTERS = 4000
 _DESCRIPTION = """\
 Sum, count, average, rank, group or compare over every row of a table, exactly. Use it for any \
 figure that needs more than one row: lookup shows only a few. The tables and their columns:"""
 _MORE = "There are {:,} more. Name a file that lookup found, and an error will list the choices."
+_Formula = Annotated[str, Field(description='Such as "qty" * "price", or MONTH("date").')]
 _IF_ASKED = Field(description="Give this only when an error asks for it.")
 
 
-def query_tools(retriever: Retriever) -> list[Tool]:
+def query_tools(retriever: Retriever) -> list[BaseTool]:
     """Make the tool, if the documents hold a table."""
-    tables = {name: table for name, (_, table) in _named(retriever).items()}
+    tables = {name: table for name, (_, table) in named_tables(retriever).items()}
     if not tables:
         return []
     catalog = _catalog(tables)
@@ -42,9 +42,9 @@ def query_tools(retriever: Retriever) -> list[Tool]:
     def query(
         table: Annotated[str, table_name],
         operation: Annotated[Operation, Field(description='"rows" lists the rows themselves.')],
-        column: Annotated[str, column_name] | None = None,
+        column: Annotated[str, column_name] | _Formula | None = None,
         where: Annotated[list[Filter] | None, Field(description="All must hold.")] = None,
-        group_by: Annotated[str, column_name] | None = None,
+        group_by: Annotated[str, column_name] | _Formula | None = None,
         compare: Annotated[
             list[str] | None, Field(description="Two values of group_by: first less second.")
         ] = None,
@@ -53,6 +53,7 @@ def query_tools(retriever: Retriever) -> list[Tool]:
             Field(description="Ranks groups, or rows by column."),
         ] = None,
         limit: Annotated[int, Field(ge=1, le=MAX_LISTED)] = 20,
+        show: Annotated[list[str] | None, Field(description='The columns of "rows".')] = None,
         decimal_mark: Annotated[Literal[".", ","] | None, _IF_ASKED] = None,
         day_first: Annotated[bool | None, _IF_ASKED] = None,
         doubtful_rows: Annotated[Literal["skip", "keep"] | None, _IF_ASKED] = None,
@@ -65,6 +66,7 @@ def query_tools(retriever: Retriever) -> list[Tool]:
             compare=compare or (),
             order=order,
             limit=limit,
+            show=show or (),
             decimal_mark=decimal_mark,
             day_first=day_first,
             doubtful_rows=doubtful_rows,
@@ -78,33 +80,6 @@ def query_tools(retriever: Retriever) -> list[Tool]:
     more = [] if is_whole else [_MORE.format(len(tables) - len(catalog))]
     query.__doc__ = "\n".join([_DESCRIPTION, *catalog, *more])
     return [tool(query, read_only=True)]
-
-
-def load_table(retriever: Retriever, name: str) -> Table:
-    """Load a table, by the name that the tool lists, with its cells."""
-    retriever._keep_fresh()
-    tables = _named(retriever)
-    if name not in tables:
-        in_file = [own for own, (_, table) in tables.items() if table.where.name == name]
-        raise not_among(name, in_file or [*tables], "the name of one table")
-    key, table = tables[name]
-    if not (loaded := retriever._index.load(key)):
-        raise UsageError(f"{table.where.name} has just changed. Ask again.")
-    table.numbers, table.cells = loaded
-    return table
-
-
-def _named(retriever: Retriever) -> dict[str, tuple[int, Table]]:
-    """Name a table after its file, and number it if the file has several."""
-    tables = retriever._index.tables()
-    totals = Counter(table.where.name for table in tables.values())
-    seen: Counter[str] = Counter()
-    named = {}
-    for key, table in tables.items():
-        file = table.where.name
-        seen[file] += 1
-        named[file if totals[file] == 1 else f"{file}#{seen[file]}"] = (key, table)
-    return named
 
 
 def _catalog(tables: dict[str, Table]) -> list[str]:

@@ -88,7 +88,7 @@ class Column:
                     raise
             else:
                 found |= {cell for cell, day in days.items() if day.isoformat() == value}
-        if not found:
+        if value and not found:
             raise not_among(value, self.cells, f"a value of {self.name}")
         return found
 

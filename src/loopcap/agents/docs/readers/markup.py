@@ -9,10 +9,10 @@ from itertools import groupby
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from loopcap.agents.docs.alignment import Span, find_tables, in_columns
-from loopcap.agents.docs.grids import read_grid
-from loopcap.agents.docs.hypertext import html_text, read_html
 from loopcap.agents.docs.passages import Outline, Part, Passage, Unread, split
+from loopcap.agents.docs.readers.alignment import Span, find_tables, in_columns
+from loopcap.agents.docs.readers.grids import read_grid
+from loopcap.agents.docs.readers.hypertext import html_text, read_html
 from loopcap.files.cells import Line
 
 _SPAN = re.compile(r"(?:[$€£] +)?\S+(?: \S+)*")

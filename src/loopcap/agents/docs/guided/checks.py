@@ -1,0 +1,119 @@
+"""Holding a model's call to the question and the excerpt. Each check returns its objection."""
+
+import json
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+
+from loopcap.agents.docs.answers import numbers
+from loopcap.agents.docs.arithmetic import calc
+from loopcap.agents.docs.figures import MONTH, figures
+from loopcap.agents.docs.passages import Passage
+from loopcap.agents.docs.retriever import held_by
+from loopcap.agents.docs.steps import REFERENCE, Steps
+from loopcap.agents.docs.tables.outlines import TableOutline
+from loopcap.agents.docs.words import WORD, terms, word_terms
+
+# Counts of things to average, percent, and the usual units of time and measure.
+_CONSTANTS = frozenset(map(Decimal, [*range(13), 24, 52, 60, 100, 365, 1000]))
+_VERDICT = re.compile(r"(?:Yes|No)\b")
+_LEAST_COPIED = 0.7
+
+
+def unknown_subject(question: str, passages: Sequence[Passage]) -> str | None:
+    """Object if the question names what the text does not: GPT-4's date is not GPT-5's."""
+    held = set().union(*map(held_by, passages))
+    words = [word for word in WORD.findall(question) if word_terms(word)]
+    codes = [word for word in words if re.match(r"[^\W\d]+\W?\d", word)]
+    missing = [word for word in codes if word_terms(word)[-1] not in held]
+    years, dated = _years(question), _years(" ".join(p.text + p.heading for p in passages))
+    if years and dated and not any(year in held for year in years):
+        missing += years
+    names = [w for w in WORD.findall(question) if w.istitle() and not re.match(MONTH, w)]
+    names = [w for w in names if word_terms(w) and re.search(rf"[\w,] {re.escape(w)}", question)]
+    starts = {term[:4] for term in held}  # People misspell names.
+    if not any(word_terms(name)[0][:4] in starts for name in names):
+        missing += names
+    return f"The text that I found does not mention {missing[0]}." if missing else None
+
+
+def unbacked_words(
+    answer: str, notes: str, question: str, passages: Sequence[Passage]
+) -> str | None:
+    """Object to an answer that is not in the text. A yes or no must rest on words that are."""
+    text = " ".join(passage.text for passage in passages)
+    claim = _VERDICT.sub("", answer, 1) if _VERDICT.match(answer) else answer
+    if new := numbers(claim) - numbers(text) - numbers(question) - _in_headings(passages):
+        return f"The text does not hold {min(new):f}."
+    held, asked = set().union(*map(held_by, passages)), set(terms(question))
+    said = set(terms(claim)) if claim == answer else set(terms(f"{notes} {claim}"))
+    said = {term for term in said if not term[0].isdigit()}
+    if len(said & (held | asked)) < _LEAST_COPIED * len(said):
+        return "The text does not say that."
+    return None
+
+
+def unbacked_figures(steps: Steps, question: str, passages: Sequence[Passage]) -> str | None:
+    """Object to arithmetic over a figure that nobody gave."""
+    given = numbers(" ".join([question, *(passage.text for passage in passages)]))
+    given |= {abs(base + sign * n / 100) for n in given for base in (0, 1) for sign in (1, -1)}
+    for step in steps:
+        used = numbers(REFERENCE.sub("", step.args.get("expression", "")))
+        if new := used - given - _CONSTANTS:
+            return f"The text does not hold {min(new):f}."
+    return None
+
+
+def unused_part(
+    steps: Steps, question: str, tables: Sequence[TableOutline], passages: Sequence[Passage]
+) -> str | None:
+    """Object if the question gives a figure, or a value of the table, that no call uses."""
+    calls = json.dumps([step.args for step in steps], ensure_ascii=False)
+    queried = [table for table in tables if any(s.args.get("table") == table.name for s in steps)]
+    for table in queried:  # A file's name is no filter.
+        calls = calls.replace(json.dumps(table.name, ensure_ascii=False), "")
+    used = set(terms(calls))
+    for column in (column for table in queried for column in table.columns):
+        for value in column.named:
+            if not used.issuperset(terms(value)):
+                return f"The question is about {value!r} in {column.name}, and the query is not."
+    about = [f"{table.name} {table.about}" for table in queried]
+    about += [] if queried else [f"{p.name} {p.heading} {p.text}" for p in passages]
+    known = {Decimal(n) for n in re.findall(r"\d+(?:\.\d+)?", " ".join([calls, *about]))}
+    known |= numbers(" ".join([calls, *about]))
+    known |= {abs(n - base) * 100 for n in known for base in (0, 1)}
+    dates = " ".join(v for t in queried for c in t.columns if c.kind == "date" for v in c.values)
+    whole_year = set(_years(dates)) if len(set(_years(dates))) == 1 else set()
+    for figure in figures(question):
+        written = question[figure.start : figure.end]
+        forms = {abs(figure.number), *numbers(figure.value), _in_full(figure.value)}
+        if re.search(r"\d", written) and known.isdisjoint(forms) and written not in whole_year:
+            return f"The question gives {written}, which is not used."
+    return None
+
+
+def unasked_filter(steps: Steps, question: str) -> str | None:
+    """Object to a filter of which the question gives neither the value nor the column."""
+    starts = {term[:3] for term in terms(question)}
+    for condition in (c for step in steps for c in step.args.get("where", ())):
+        for value in condition["values"]:
+            words = {term[:3] for term in terms(f"{condition['column']} {value}")}
+            is_computed = REFERENCE.search(value) or re.match(r"(?:\d{4})?-\d\d", value)
+            is_written = value.casefold() in question.casefold() or numbers(value) & numbers(
+                question
+            )
+            if not (is_computed or is_written or words & starts):
+                return f"The question does not ask for {condition['column']} {value!r}."
+    return None
+
+
+def _years(text: str) -> list[str]:
+    return [figure.value for figure in figures(text) if figure.kind == "year"]
+
+
+def _in_headings(passages: Sequence[Passage]) -> set[Decimal]:
+    return numbers(" ".join(passage.heading for passage in passages))
+
+
+def _in_full(value: str) -> Decimal:
+    return abs(calc(value))

@@ -1,0 +1,112 @@
+"""Wording what the calls gave."""
+
+import re
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+
+from loopcap import Evidence
+from loopcap.agents.docs.answers import (
+    RELATIONS,
+    Answer,
+    covering,
+    found_by,
+    numbers,
+    rounded,
+    value_of,
+    with_unit,
+    worked,
+)
+from loopcap.agents.docs.arithmetic import calc
+from loopcap.agents.docs.figures import SCALES, figures
+from loopcap.agents.docs.passages import Passage
+from loopcap.agents.docs.steps import REFERENCE
+from loopcap.agents.docs.tables.sql import Program
+from loopcap.agents.docs.tools import parsed
+
+_NUMBER = re.compile(r"(?<![{\d])\d[\d,]*(?:\.\d+)?(?![}\d])")
+
+
+def in_one_scale(expression: str, passages: Sequence[Passage]) -> str:
+    """Put back "million" and "billion" if the figures have both, which a model leaves off."""
+    scales = _scales(expression, passages)
+    return _scaled(expression, scales) if len(set(scales.values())) > 1 else expression
+
+
+def answer_from(
+    program: Program,
+    had: Mapping[int, Evidence],
+    question: str,
+    notes: str,
+    passages: Sequence[Passage],
+) -> Answer:
+    sums = [step.args["expression"] for step in program.steps if step.tool == "calc"]
+    taken = numbers(REFERENCE.sub("", " ".join(sums))) - numbers(question)
+    claim = " ".join(f"{number:f}" for number in taken)
+    cited = [*found_by(had.values()), *covering(claim, f"{question} {notes}", passages)]
+    calls = [had[number] for number in program.shown]
+    if program.relation:
+        holds = RELATIONS[program.relation](Decimal(value_of(calls[-1]) or 0), 0)
+        left, _, right = str(calls[-1].args["expression"]).removesuffix(")").rpartition(" - (+")
+        verdict, sign = ("Yes", "") if holds else ("No", "not ")
+        return Answer(f"{verdict} ({sign}{left} {program.relation} {right})", verdict, cited)
+    parts = [_part(call, program.names_only, passages) for call in calls]
+    if len(parts) == 1:
+        return parts[0]._replace(cited=cited)
+    names = (" of ".join(filter(None, map(c.args.get, ("operation", "column")))) for c in calls)
+    text = "\n".join(f"{n}: {p.text}".removeprefix(": ") for n, p in zip(names, parts, strict=True))
+    return Answer(text, text, cited)
+
+
+def _part(call: Evidence, names_only: bool, passages: Sequence[Passage]) -> Answer:
+    if call.tool == "calc":
+        return Answer(worked(call, _unit(str(call.args["expression"]), passages)), value_of(call))
+    data = parsed(call.result)
+    if groups := data.get("groups"):
+        rows = [
+            [
+                g["group"] or "(blank)",
+                "" if names_only else with_unit(g["value"], g.get("unit", "")),
+            ]
+            for g in groups
+        ]
+    elif "rows" in data:
+        named = "show" not in call.args
+        rows = [[f"{k}: {v}" if named else rounded(v) for k, v in r.items()] for r in data["rows"]]
+    else:
+        return Answer(with_unit(data["value"], data.get("unit", "")), data["value"])
+    lines = [f"{first} ({', '.join(rest)})" if any(rest) else first for first, *rest in rows]
+    text = "; ".join(line or "(blank)" for line in lines)
+    is_one = len(rows) == 1 and (groups or "show" in call.args)
+    value = rows[0][0] or text if is_one else text
+    if groups and is_one and not (names_only or "order" in call.args):
+        value = data["value"]
+    # The citation may be too long to show all of these.
+    cut = [note for note in data.get("notes", ()) if len(rows) > 8]
+    return Answer(" ".join([text, *cut]), value)
+
+
+def _unit(expression: str, passages: Sequence[Passage]) -> str:
+    if "/" in expression and re.search(r"\* 100(?:\.0)?(?: /|$)|^100(?:\.0)? \*", expression):
+        return "%"
+    scales = _scales(expression, passages)
+    if len(set(scales.values())) != 1 or not (result := calc(expression)):
+        return ""
+    scale = next(iter(scales.values()))
+    growth = calc(_scaled(expression, scales)) / result
+    return scale if round(growth) == 10 ** SCALES[scale] else ""
+
+
+def _scales(expression: str, passages: Sequence[Passage]) -> dict[str, str]:
+    """The scale word that each number of an expression has wherever the text gives it."""
+    stated = [figure for passage in passages for figure in figures(passage.text)]
+    found = {}
+    for written in _NUMBER.findall(expression):
+        number = Decimal(written.replace(",", ""))
+        scales = {figure.scale for figure in stated if abs(figure.number) == number}
+        if len(scales) == 1 and (scale := scales.pop()) and f"{written} {scale}" not in expression:
+            found[written] = scale
+    return found
+
+
+def _scaled(expression: str, scales: Mapping[str, str]) -> str:
+    return _NUMBER.sub(lambda n: f"{n[0]} {scales.get(n[0], '')}".rstrip(), expression)

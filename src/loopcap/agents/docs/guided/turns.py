@@ -1,0 +1,160 @@
+"""One question, turn by turn: restate it, look it up, ask for a call, check it and run it."""
+
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+
+from loopcap import Evidence, ModelRequest, RunContext
+from loopcap.agents.docs.answers import NO_ANSWER, Answer, covering, declined, numbers
+from loopcap.agents.docs.guided import checks, prompts, results
+from loopcap.agents.docs.steps import Steps
+from loopcap.agents.docs.tables.outlines import TableOutline
+from loopcap.agents.docs.tables.sql import Program, compile_sql
+from loopcap.agents.docs.tools import parsed, passages_in
+from loopcap.agents.docs.words import sentences, terms
+from loopcap.errors import UsageError
+from loopcap.text import brief
+
+Ask = Callable[[ModelRequest], Awaitable[AIMessage]]
+
+_ATTEMPTS = 2
+_MAX_TOKENS = 220
+
+
+@dataclass
+class GuidedState:
+    question: str = ""  # as it would stand alone
+    replies: list[str] = field(default_factory=list)
+    objections: list[str] = field(default_factory=list)  # one for each reply that was refused
+    reviews: int = 0  # objections that came from the user's own hooks
+
+
+class RefusedError(Exception):
+    """A reply that code does not accept, and why."""
+
+
+class Guide:
+    """Gives the next calls, or the answer. All that it remembers is in the run's state."""
+
+    def __init__(self, ctx: RunContext, ask: Ask, made: Sequence[Evidence]) -> None:
+        self.ctx, self.ask, self.made = ctx, ask, made
+        self.state = ctx.state(GuidedState)
+
+    async def advance(self) -> Answer | Steps:
+        state = self.state
+        state.question = state.question or await self.restated()
+        if isinstance(found := self.lookup("excerpt"), Steps):
+            return found
+        if not found.ok:
+            return declined(found.result.removeprefix("Error: "))
+        self.passages, data = passages_in(found.result), parsed(found.result)
+        self.tables = [TableOutline(**table) for table in data.get("tables", ())]
+        self.nothing = Answer(" ".join([NO_ANSWER, *data.get("unread", ())]))
+        last = self.ctx.messages[-1]
+        if last.type == "human" and len(state.replies) > len(state.objections):
+            state.objections.append(last.text)  # A hook has sent the answer back.
+            state.reviews += 1
+        while len(state.objections) - state.reviews < _ATTEMPTS:
+            if len(state.replies) == len(state.objections):
+                state.replies.append(await self.choose())
+            try:
+                return await self.follow(state.replies[-1])
+            except (RefusedError, UsageError) as refusal:
+                self.ctx.notice(f"To the model: {refusal}")
+                state.objections.append(str(refusal))
+        return declined(state.objections[-1])
+
+    def lookup(self, want: str) -> Evidence | Steps:
+        steps = Steps()
+        steps.add("lookup", {"query": self.state.question, "want": want})
+        return next((call for call in self.made if call.args == steps[0].args), steps)
+
+    async def restated(self) -> str:
+        """Make a follow-up stand alone. Keep both messages if the model drops part of it."""
+        *earlier, last = (message.text.strip() for message in self.ctx.conversation)
+        if len(earlier) < 2:
+            return last
+        # The question before may itself have been a follow-up, and its lookup holds the whole.
+        calls = (c for m in self.ctx.messages for c in getattr(m, "tool_calls", ()))
+        asked = [c["args"].get("query") for c in calls if c["args"].get("want") == "excerpt"]
+        before, reply = brief(str([earlier[-2], *asked][-1]), 300), earlier[-1].split("\n\n")[0]
+        text = f"Earlier: {before}\nReply: {brief(reply, 120)}\nLast: {brief(last, 400)}"
+        said = await self.say(prompts.RESTATE, [HumanMessage(text)], prompts.RESTATED)
+        whole = said.removeprefix("Question: ")
+        marked = " ".join(re.findall(r"(?<= )[A-Z]\w+|\w*\d\w*", last))
+        is_faithful = whole and len(last) <= 400 and set(terms(marked)) <= set(terms(whole))
+        return whole if is_faithful else f"{before} {last}"
+
+    async def choose(self) -> str:
+        state = self.state
+        shown = prompts.shown(state.question, self.passages, self.tables)
+        messages: list[BaseMessage] = [HumanMessage(shown)]
+        for reply, objection in zip(state.replies, state.objections, strict=True):
+            messages += [AIMessage(reply), HumanMessage(f"{objection} {prompts.AGAIN}")]
+        said = await self.say(prompts.CHOOSE, messages, prompts.grammar(self.passages, self.tables))
+        self.ctx.notice(f"The model wrote: {brief(said, 600)}")
+        return said
+
+    async def follow(self, reply: str) -> Answer | Steps:
+        notes, _, call = reply.removeprefix("Notes: ").rpartition("\n")
+        kind, _, text = call.partition(": ")
+        question, passages = self.state.question, self.passages
+        if kind == prompts.NOT_STATED or text.lower().startswith(prompts.NOT_STATED.lower()):
+            return self.nothing
+        if kind == prompts.SUMMARY:
+            return await self.summary()
+        if kind not in ("Answer", "Calc", "SQL") or not text.strip():
+            raise RefusedError("The reply was not complete.")
+        is_about_text = kind == "Answer" or (kind == "Calc" and numbers(text) - numbers(question))
+        if is_about_text and (missing := checks.unknown_subject(question, passages)):
+            return Answer(f"{NO_ANSWER} {missing}")
+        if kind == "Answer":
+            if objection := checks.unbacked_words(text, notes, question, passages):
+                raise RefusedError(objection)
+            claim = notes if text.rstrip(".") in ("Yes", "No") else text
+            cited = covering(claim, f"{question} {notes}", passages)
+            if not cited:
+                raise RefusedError("The text does not say that.")
+            return Answer(text, text.rstrip("."), cited)
+        text = results.in_one_scale(text, passages) if kind == "Calc" else text
+        return self.run(compile_sql(text, self.tables), notes)
+
+    def run(self, program: Program, notes: str) -> Answer | Steps:
+        question, steps = self.state.question, program.steps
+        if objection := (
+            checks.unbacked_figures(steps, question, self.passages)
+            or checks.unused_part(steps, question, self.tables, self.passages)
+        ):
+            raise RefusedError(objection)
+        # "women" may well mean 'F', so a model that is asked again and insists is believed.
+        objection = checks.unasked_filter(steps, question)
+        if objection and objection not in self.state.objections:
+            raise RefusedError(objection)
+        had, ready = steps.match(self.made)
+        if failed := next((call for call in had.values() if not call.ok), None):
+            # Offered the choices, the model would take one and answer another question.
+            return declined(failed.result.removeprefix("Error: "))
+        return Steps(ready) or results.answer_from(program, had, question, notes, self.passages)
+
+    async def summary(self) -> Answer | Steps:
+        if isinstance(found := self.lookup("overview"), Steps):
+            return found
+        if not (passages := passages_in(found.result)):
+            return self.nothing
+        question = self.state.question
+        said = await self.say(prompts.SUMMARISE, [HumanMessage(prompts.shown(question, passages))])
+        given = numbers(" ".join(f"{p.heading} {p.text}" for p in passages))
+        kept = [s for _, s in sentences(said) if numbers(s) <= given and s[-1] in '.!?)"']
+        text = " ".join(kept)
+        if prompts.NOT_STATED in said or not (cited := covering(text, question, passages)):
+            return self.nothing
+        part = "" if parsed(found.result).get("is_whole") else " (From part of the text.)"
+        return Answer(text + part, text, cited)
+
+    async def say(self, rules: str, messages: Sequence[BaseMessage], grammar: str = "") -> str:
+        options = {"max_tokens": _MAX_TOKENS} | ({"grammar": grammar} if grammar else {})
+        reply = await self.ask(ModelRequest(rules, messages, options=options))
+        is_cut = reply.response_metadata.get("finish_reason") == "length"
+        return "" if is_cut and grammar else reply.text.strip()

@@ -1,0 +1,164 @@
+"""The planner of `loopcap plan`: it has `calc`, `lookup`, and the tools in the user's files."""
+
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Unpack
+
+from langchain_core.tools import BaseTool
+
+from loopcap import user_code
+from loopcap.agent import AgentOptions, specialised
+from loopcap.agents.docs import answers, braces
+from loopcap.agents.docs.agent import remembered, retriever_of
+from loopcap.agents.docs.retriever import Retriever
+from loopcap.agents.docs.steps import signed
+from loopcap.agents.docs.tools import Paths, calc_tool, full_paths, lookup_tool, show
+from loopcap.errors import UsageError
+from loopcap.graphs.planner.planning import Planning, PlanProgress, result_of
+from loopcap.graphs.planner.steps import needs, tool_step
+from loopcap.graphs.transcript import Messages
+from loopcap.hooks import RunContext
+from loopcap.notes import request_index
+from loopcap.outcome import Ending, Step
+from loopcap.planner import Planner, PlanProgram
+from loopcap.runtime.run import Run
+from loopcap.tools.declare import by_name
+
+INSTRUCTIONS = "Use a tool for every fact and for all arithmetic. Never guess."
+EXAMPLE_TASKS = [
+    "calc{ lookup{bytes in a kilobyte} * lookup{kilobytes in a megabyte} }",
+    "What was the percentage change in total sales from 2024 to 2025?",
+    "Find how many layers GPT-3 has and how many layers BERT has, then add them.",
+]
+
+
+def _lookup(query: str) -> dict[str, Any]:
+    return {"tool": "lookup", "args": {"query": query}}
+
+
+def _calc(expression: str) -> dict[str, Any]:
+    return {"tool": "calc", "args": {"expression": expression}}
+
+
+_WORKED = {
+    "Get the depth of Lake Orta and of Lake Como, and subtract the first from the second.": [
+        _lookup("depth of Lake Orta"),
+        _lookup("depth of Lake Como"),
+        _calc("{{2}} - {{1}}"),
+    ],
+    "What do 7 tickets cost?": [_lookup("price of a ticket"), _calc("7 * {{1}}")],
+}
+
+
+def plan_agent(
+    paths: Paths | Retriever = (),
+    *,
+    sample: bool = False,
+    tools: Paths = (),
+    review: bool = False,
+    **options: Unpack[AgentOptions],
+) -> Planner:
+    """A planner with `calc`, `lookup` if there are documents, and the tools in Python files."""
+    files, retriever = full_paths(tools), retriever_of(paths, sample)
+    own = by_name([tool for file in files for tool in _tools_in(file)])
+    given: list[BaseTool] = [] if "calc" in own else [calc_tool]
+    if retriever is not None:
+        given.insert(0, lookup_tool(retriever))
+    options["hooks"] = [_Citations(has_lookup=retriever is not None), *options.get("hooks", ())]
+    planner = Planner([*given, *own.values()], instructions=INSTRUCTIONS, **options)
+    loop = partial(DocsPlanning, review=review, only_documents=retriever is not None and not own)
+    kept = {**remembered(retriever), "tools": files, "review": review}
+    return specialised(planner, "plan", kept, loop=loop, program=PlanProgram)
+
+
+@dataclass(frozen=True)
+class _Citations:
+    has_lookup: bool
+    is_default = True
+
+    def check_message(self, text: str) -> None:
+        calls = braces.parse(text).calls if braces.has_braces(text) else []
+        if not self.has_lookup and any(call.tool == "lookup" for call in calls):
+            raise UsageError("lookup{...} needs documents. Give --from PATH or --sample.")
+
+    async def review_answer(self, ctx: RunContext, answer: str) -> str:
+        if not braces.has_braces(task := ctx.conversation[-1].text):
+            answers.publish(ctx, answers.of_model(answer, task, ctx.evidence).output)
+        return answer
+
+
+@dataclass
+class DocsPlanning(Planning):
+    """Plans the brace form in code, and has the lookups of a model's plan give numbers."""
+
+    only_documents: bool = field(default=False, kw_only=True)
+
+    async def first_plan(self, run: Run, messages: Messages) -> list[Step]:
+        if program := _braces_in(messages):
+            # One step past the budget ends the run as surely as thousands would.
+            return braces.steps_of(program)[: run.budget.tool_calls + 1]
+        return self._for_numbers(await super().first_plan(run, messages))
+
+    async def new_plan(self, run: Run, messages: Messages, past: Sequence[Step]) -> list[Step]:
+        if _braces_in(messages):
+            return []
+        return self._for_numbers(await super().new_plan(run, messages, past))
+
+    def worked_plans(self) -> dict[str, list[Any]]:
+        return _WORKED if self.only_documents else super().worked_plans()
+
+    async def report(self, run: Run, messages: Messages, plan: Sequence[Step]) -> Ending:
+        if program := _braces_in(messages):
+            ids = run.state(PlanProgress).calls
+            made = [run.calls[ids[str(step.number)]].evidence() for step in plan]
+            answer, ctx = braces.answer_of(program, made), await self.context(run, messages)
+            answers.publish(ctx, answer.output)
+            text = "\n".join([answer.text, "", *ctx.footnotes]).strip()
+            return Ending(status="answered", answer=text, output=ctx.output)
+        if self.model.profile.needs_grounding:
+            plan = [
+                s.model_copy(update={"result": show(s.tool or "", result_of(run, s))[:600]})
+                if self._is_ours(s.tool)
+                else s
+                for s in plan
+            ]
+        return await super().report(run, messages, plan)
+
+    def _for_numbers(self, steps: list[Step]) -> list[Step]:
+        """Have each lookup that a later step uses give a value, as a model may forget to ask."""
+        used = {number for step in steps for number in needs(step)}
+        for index, step in enumerate(steps):
+            args = step.args
+            if step.tool == "lookup" and step.number in used and self._is_ours("lookup"):
+                args = {**args, "want": "sentence" if args.get("want") == "sentence" else "number"}
+            elif step.tool == "calc" and self._is_ours("calc"):
+                args = {"expression": signed(str(args["expression"]))}
+            steps[index] = tool_step(step.number, step.tool, args) if step.tool else step
+        return steps
+
+    def _is_ours(self, name: str | None) -> bool:
+        tool = self.tools.get(name or "")
+        return tool is not None and tool.function.__module__ == lookup_tool.__module__
+
+
+def _braces_in(messages: Messages) -> braces.Program | None:
+    task = messages[request_index(messages)].text.strip()
+    return braces.parse(task) if braces.has_braces(task) else None
+
+
+def _tools_in(file: str) -> list[Any]:
+    """A file's list `tools`; or else its declared tools and its own public functions."""
+    module = user_code.load_file(file)
+    if isinstance(listed := getattr(module, "tools", None), list | tuple):
+        return list(listed)
+    public = {id(v): v for name, v in vars(module).items() if not name.startswith("_")}.values()
+    declared = [value for value in public if isinstance(value, BaseTool)]
+    taken = {tool.name for tool in declared}
+    own = [v for v in public if inspect.isfunction(v) and v.__module__ == module.__name__]
+    # Beside declared tools, a function with no docstring is a helper.
+    plain = [f for f in own if f.__name__ not in taken and (f.__doc__ or not declared)]
+    if not declared and not plain:
+        raise UsageError(f"{file} has no tools. Define functions in it, or mark them with @tool.")
+    return [*declared, *plain]
