@@ -16,7 +16,8 @@ import time
 from typing import Any
 
 from loopcap.agents.qa.facts import Facts
-from loopcap.agents.qa.load import load_triage
+from loopcap.agents.qa.load import Source
+from loopcap.agents.qa.tools import NAMES, Tools
 
 QUESTION = "Is login_redirect flaky or genuinely broken? Compare it with checkout_pay."
 MAX_TURNS = 4
@@ -46,7 +47,7 @@ def plain_loop(weights: str, threads: int, tools: str) -> str:
     params.model.path, params.n_ctx, params.n_parallel = weights, 4096, 1
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
     params.hostnames, params.warmup, params.verbosity = ["127.0.0.1"], False, 1
-    server, facts = xllamacpp.Server(params), Facts(load_triage(sample=True))
+    server, facts = xllamacpp.Server(params), Facts(Source(sample=True))
     messages = [
         {"role": "system", "content": CARD_PROMPT.replace("TOOLS", tools)},
         {"role": "user", "content": QUESTION},
@@ -62,11 +63,7 @@ def plain_loop(weights: str, threads: int, tools: str) -> str:
 
 
 def run_calls(written: str, facts: Facts) -> str:
-    tools: dict[str, Any] = {
-        "get_test_history": lambda test: facts.history(test),
-        "get_last_error": lambda test: facts.last_error(test),
-        "list_problem_tests": lambda kind="all": facts.problems(kind),
-    }
+    tools: dict[str, Any] = {name: getattr(Tools(lambda: facts), name) for name in NAMES}
     try:
         return "\n".join(tools[call["name"]](**call["arguments"]) for call in json.loads(written))
     except Exception as error:

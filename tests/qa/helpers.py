@@ -4,8 +4,15 @@ from loopcap.agents.qa.history import History
 from loopcap.agents.qa.readers import read_report
 from loopcap.agents.qa.results import MARKS, Result, Run
 from loopcap.agents.qa.triage import Triage
+from loopcap.testing import ScriptedModel
+from tests.profiles import WEAK
 
 CASES = {"p": "", "f": '<failure message="boom"/>', "s": "<skipped/>"}
+
+
+class SmallModel(ScriptedModel):
+    def describe(self):
+        return WEAK
 
 
 def junit(time="", **tests):

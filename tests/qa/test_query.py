@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from loopcap.agents import qa_agent
-from loopcap.agents.qa.find import FIND, only_given
+from loopcap.agents.qa.tools import FIND
 from loopcap.testing import ScriptedModel, call
-from tests.qa.helpers import junit, read, write
+from tests.qa.helpers import SmallModel, junit, read, write
 
 # Five runs on main, a day apart and up to today, then one on a branch. t and k are errors.
 HISTORY = {
@@ -71,6 +71,13 @@ def find(request, loopcap, history):
         ("--order slowest --env win", "login cart_kept total"),
         ("--test login --env win", "login"),
         ("--error nothing", ""),
+        ("--error nothing|keyerror --show failing", "total"),
+        ("--order fastest --limit 1", "total"),
+        ("--show failing --env Windows", "cart_kept"),
+        ("--show failing --branch x --suite carts", "total empty"),
+        ("--show stable --suite cart", "empty"),
+        (f"--show failed --since {day(4):%A}", "cart_kept total"),
+        (f"--show failed --since {day(2):%m-%d} --until {day(2):%m-%d}", "cart_kept send login"),
     ],
 )
 def test_filters_and_rankings(find, options, tests):
@@ -98,7 +105,7 @@ def test_what_changed(find):
 
 
 def test_the_answer_names_its_filters(find):
-    assert "Filters: none. Selected 5 runs." in find("").out
+    assert "Filters: none. Selected 5 runs of 7 tests." in find("").out
     assert "Filters: env win-3.11, win-3.12; suite 'auth'." in find("--env win --suite auth").out
 
 
@@ -108,7 +115,7 @@ def test_the_answer_names_its_filters(find):
         ("--env mac", "env 'mac': the history has only linux-3.12, win-3.11, win-3.12"),
         ("--branch dev", "branch 'dev': the history has only feature/x, main"),
         ("--suite pay", "suite 'pay': the history has only shop.auth"),
-        ("--test payment", "test 'payment'"),
+        ("--test payment", "No test is called payment"),
         ("--since c0ffee", "since 'c0ffee'"),
         ("--until 2026-13-01", "until '2026-13-01'"),
         ("--show slow", "--show takes all"),
@@ -178,32 +185,63 @@ def test_the_tool_offers_the_values_of_the_latest_import(db, loopcap, history):
 def test_the_agent_does_not_apply_a_made_up_filter(db, history):
     model = ScriptedModel(call(FIND, show="failing", env="linux-3.12"), "See above.")
     (found,) = qa_agent(history, model=model, db=db).run("What is failing?").evidence
-    assert found.result.startswith("2 tests failing")
+    assert "2 tests failing" in found.result
     assert "Filters: none." in found.result
     assert "Not applied: env linux-3.12, which the question does not give." in found.result
 
 
+@pytest.fixture
+def ask(db, history):
+    return lambda question, line: qa_agent(history, model=SmallModel(line), db=db).run(question)
+
+
 @pytest.mark.parametrize(
-    ("said", "args", "kept"),
+    ("question", "line", "filters"),
     [
-        ("Which tests fail most?", {"env": "linux", "branch": "main", "since": "7d"}, ""),
-        ("What fails on the Mac?", {"env": "macos", "suite": "tests.cart", "since": "7d"}, "env"),
-        ("Any timeouts last week?", {"error": "Timeout", "since": "7d"}, "error since"),
-        ("Slowest cart tests", {"suite": "tests.test_cart", "error": "KeyError"}, "suite"),
+        ("Which tests fail most?", 'most_failures(env="linux", branch="main", since="7d")', "none"),
+        ("What failed?", 'failed(when="last week", since="7d", error="KeyError")', "none"),
+        ("What fails on Windows?", 'failed(env="win", suite="cart")', "env win-3.11, win-3.12"),
+        ("Slowest cart tests", 'slowest(suite="shop.cart", test="login")', "suite 'shop.cart'"),
+        ("Timeouts lately?", 'failed(error="timeout", branch="main")', "error 'timeout'"),
     ],
 )
-def test_a_filter_that_the_user_did_not_give_is_dropped(said, args, kept):
-    checked = only_given(args, said)
-    assert args.keys() & checked.keys() == set(kept.split())
-    assert all(name in checked["other"] for name in args.keys() - checked.keys())
+def test_a_filter_that_the_user_did_not_give_is_dropped_and_named(ask, question, line, filters):
+    answer = ask(question, line).answer
+    assert f"Filters: {filters}. Selected" in answer
+    assert "which the question does not give" in answer.partition("\n")[0]
 
 
-def test_the_tool_names_what_it_applied_and_what_it_could_not(db, history):
-    calls = [call(FIND, show="failing", env="win", other="by Ann"), call(FIND, env="mac")]
-    agent = qa_agent(history, model=ScriptedModel(calls, "See above."), db=db)
-    found, refused = agent.run("What by Ann is failing on Windows, and on the Mac?").evidence
-    assert found.result == (
-        "1 test failing in the latest run: cart_kept (broken, failed 5 of 5, in win-3.11). "
-        "Filters: env win-3.11, win-3.12. Selected 5 runs. Not applied: by Ann."
-    )
-    assert "Cannot apply env 'mac'" in refused.result
+@pytest.mark.parametrize(
+    ("question", "line", "said"),
+    [
+        ("What by Ann is red?", 'red_now(other="by Ann")', "Not applied: by Ann."),
+        ("What failed at dawn?", 'failed(when="at dawn")', "Not applied: at dawn."),
+        ("What is red on feature/x?", "red_now()", "Not applied: feature/x."),
+        ("What is red on linux?", "red_now()", "Not applied: linux."),
+        ("Is cart_kept as bad as send?", 'inspect(test="send")', "Not applied: cart_kept."),
+        ("What is red on the Mac?", 'red_now(env="Mac")', "Cannot apply env 'Mac': the hist"),
+        ("What failed in 2019?", 'failed(when="2019", until="2019-12-31")', "Cannot apply until"),
+        ("What failed in 2999?", 'failed(when="2999", since="2999-01-01")', "No run fits"),
+    ],
+)
+def test_what_is_not_applied_comes_first(ask, question, line, said):
+    assert ask(question, line).answer.startswith(said)
+
+
+@pytest.mark.parametrize(
+    ("question", "line", "said"),
+    [
+        ("Red in auth?", 'red_now(env="auth")', "- cart_kept: broken"),
+        ("Red on feature/x?", 'red_now(suite="feature/x")', "Filters: branch feature/x."),
+        ("Two last runs?", 'failed(when="two last runs", since="2runs")', "Selected 2 runs"),
+        ("Is total flaky?", 'flaky(test="total")', "total is stable in win-3.12."),
+        ("How slow is empty?", 'slowest(test="empty")', "It takes 9 s (median)."),
+        ("Worst platform?", "envs_ranked(top=1)", "- linux-3.12: 5 failures of 3 tests"),
+        ("Commonest error?", "errors_ranked()", "first:\n- KeyError: 'id': 7 failures"),
+        ("Linux or win?", 'flaky(env="linux", env="win")', "Filters: env win-3.11, win-3.12."),
+    ],
+)
+def test_a_call_becomes_queries(ask, question, line, said):
+    outcome = ask(question, line)
+    assert said in outcome.answer
+    assert "Not applied" not in outcome.answer

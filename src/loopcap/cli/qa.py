@@ -5,6 +5,7 @@ from loopcap.cli.output import warn
 from loopcap.cli.settings import Message, Settings, with_settings
 from loopcap.cli.triage import Branch, Reports
 from loopcap.errors import UsageError
+from loopcap.text import brief
 
 
 @with_settings
@@ -29,4 +30,4 @@ def qa(
             "There are no test results to ask about. Give --reports PATH or --sample, "
             "or run `loopcap tests import PATH`."
         )
-    talk(agent, question, settings, show=lambda _, result: result.partition("\n")[0])
+    talk(agent, question, settings, show=lambda _, result: brief(result, 80))

@@ -164,9 +164,13 @@ def triage_tests(
 def find_tests(
     show: Annotated[
         str,
-        _label("all, failing (now), failed (ever), newly-failing, changed, or a verdict."),
+        _label(
+            "all, problems, failing (now), failed, newly-failing, changed, skipped or a verdict."
+        ),
     ] = "all",
-    order: Annotated[str, _label("urgency, failures, failure-rate or slowest.")] = "urgency",
+    order: Annotated[
+        str, _label("urgency, failures, failure-rate, slowest or fastest.")
+    ] = "urgency",
     test: Annotated[str, _label("A test's name, or a part of it.")] = "",
     branch: Annotated[str, _label("Only the runs on this branch.")] = "",
     env: Annotated[str, _label("An environment, or a part of its name.")] = "",

@@ -16,14 +16,15 @@ from loopcap.errors import UsageError
 from loopcap.text import brief, count
 
 Show = Literal[
-    "all", "failing", "failed", "newly_failing", "changed",
+    "all", "problems", "failing", "failed", "newly_failing", "changed", "skipped",
     "broken", "unsure", "flaky", "fixed", "stable",
 ]  # fmt: skip
-Order = Literal["urgency", "failures", "failure_rate", "slowest"]
+Order = Literal["urgency", "failures", "failure_rate", "slowest", "fastest"]
 
-MOMENTS = "2026-03-01, today, yesterday, 24h, 7d, 2w, 5runs or a commit"
+MOMENTS = "2026-03-01, 03-01, today, yesterday, monday, 24h, 7d, 2w, 5runs or a commit"
 _DAY = 86_400
 _SPANS = {"h": 3600, "d": _DAY, "w": 7 * _DAY}
+_DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _AGO = re.compile(r"(\d{1,4}) ?(h|hours?|d|days?|w|weeks?|runs?)")
 
 
@@ -41,6 +42,10 @@ class Query:
     until: str = ""
     test: str = ""
 
+    @property
+    def is_timed(self) -> bool:
+        return self.order in ("slowest", "fastest")
+
 
 class FilterError(UsageError):
     """A filter cannot be applied. An answer without it would be to another question."""
@@ -50,20 +55,38 @@ class FilterError(UsageError):
 
 
 def branch_named(name: str, history: History) -> str:
+    """Return the branch of this name, or else the only one that has these words."""
     for same in (str.__eq__, lambda a, b: a.casefold() == b.casefold()):
         if found := [branch for branch in history.branches if same(branch, name)]:
             return found[0]
-    raise FilterError("branch", name, _only(history.branches))
+    found = [b for b in history.branches if f" {words_of(name)} " in f" {words_of(b)} "]
+    if len(found) != 1:
+        raise FilterError("branch", name, _only(history.branches))
+    return found[0]
 
 
 def envs_named(name: str, history: History) -> list[str]:
-    """Return the environment of this name, or else all that have these traits."""
-    envs, wanted = sorted(filter(None, history.results)), set(traits(name))
+    """Return the environment of this name, or else all that have its parts, whole or shortened."""
+    envs = sorted(filter(None, history.results))
     if name in envs:
         return [name]
-    if found := [env for env in envs if wanted and wanted.issubset(traits(env))]:
-        return found
+    for split, same in ((traits, str.__eq__), (pieces, is_akin)):
+        wanted = split(name)
+        found = [e for e in envs if all(any(same(w, p) for p in split(e)) for w in wanted)]
+        if wanted and found:
+            return found
     raise FilterError("env", name, _only(envs))
+
+
+def pieces(text: str) -> list[str]:
+    """Split text into words and numbers. A version loses its dots, so 3.12 is as in py312."""
+    return [p.replace(".", "") for p in re.findall(r"[^\W\d_]+|\d+(?:\.\d+)*", text.casefold())]
+
+
+def is_akin(one: str, other: str) -> bool:
+    """Say whether two pieces are the same, or one word shortens the other, as win does windows."""
+    shorter, longer = sorted((one, other), key=len)
+    return one == other or (len(shorter) > 1 and shorter.isalpha() and longer.startswith(shorter))
 
 
 def suite_of(test: str) -> str:
@@ -82,22 +105,28 @@ def suite_members(name: str, tests: Collection[str]) -> set[str]:
     if name in known:
         found = {suite for suite in found if re.match(rf"{re.escape(name)}\b(?!\w)|$", suite)}
         found.add(name)
+    if not found and len(stem := wanted.rstrip().removesuffix("s")) > 4:  # payments, or payment
+        found = {suite for suite in known if stem in f" {words_of(suite)}"}
     if not found:
         raise FilterError("suite", name, _only(sorted(filter(None, known))))
     return {test for test, suite in suites.items() if suite in found}
 
 
 def named_tests(name: str, tests: Collection[str]) -> list[str]:
-    found = Names(tests).match(name)
+    names = Names(tests)
+    found = names.match(name)
     if not found.tests:
-        close = f". Try {' or '.join(found.suggestions)}" if found.suggestions else ""
-        raise FilterError("test", name, f"no test has that name{close}")
+        close = " or ".join(map(names.short, found.suggestions))
+        raise UsageError(
+            f"No test is called {brief(name, 80)}.{close and f' Did you mean {close}?'}"
+        )
     return found.tests
 
 
 def mentions(message: str, text: str) -> bool:
-    """Say whether an error holds this text, whatever its case and spacing."""
-    return "".join(text.casefold().split()) in "".join(message.casefold().split())
+    """Say whether an error holds this text, or one of a|b, whatever its case and spacing."""
+    held, wanted = ("".join(each.casefold().split()) for each in (message, text))
+    return any(part in held for part in wanted.split("|") if part)
 
 
 def split_at(
@@ -130,6 +159,12 @@ def _time(text: str, ago: re.Match[str] | None, *, whole_day: bool) -> float | N
         return max(now - int(ago[1]) * _SPANS[ago[2][0]], 0)
     if text in ("today", "yesterday"):
         return (now // _DAY - (text == "yesterday") + whole_day) * _DAY
+    today = datetime.fromtimestamp(now, UTC)
+    if text in _DAYS:
+        return (now // _DAY - (today.weekday() - _DAYS.index(text)) % 7 + whole_day) * _DAY
+    if re.fullmatch(r"\d\d-\d\d", text):  # The latest such day, unless it ends this month.
+        is_past = text[:2] <= f"{today:%m}" if whole_day else text <= f"{today:%m-%d}"
+        text = f"{today.year - (not is_past)}-{text}"
     with suppress(ValueError):
         if text[4:5] == "-" and (start := seconds(datetime.fromisoformat(text.upper()))):
             return start + (_DAY if whole_day and len(text) == len("2026-03-01") else 0)

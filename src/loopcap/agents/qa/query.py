@@ -1,12 +1,13 @@
 """Answering a query: the tests that its filters select, with their figures, in its order."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from statistics import median
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from loopcap.agents.qa import filters
+from loopcap.agents.qa.causes import cause_of, headline
 from loopcap.agents.qa.errors import same_kind
 from loopcap.agents.qa.filters import FilterError, Order, Query
 from loopcap.agents.qa.history import History
@@ -17,7 +18,13 @@ from loopcap.agents.qa.triage import Finding, Triage
 from loopcap.errors import UsageError
 from loopcap.text import brief
 
+Group = Literal["env", "suite", "error"]
 _STARTED, _NEW_AND_FAILING = "started failing", "new, and failing"
+
+
+class Failure(NamedTuple):
+    place: int  # Of its run.
+    message: str
 
 
 @dataclass(slots=True)
@@ -26,12 +33,23 @@ class Row:
 
     test: str
     verdict: Verdict  # The most urgent.
-    envs: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
     runs: int = 0
-    failures: int = 0
-    message: str = ""
+    failed: list[Failure] = field(default_factory=list)
     change: str = ""
     milliseconds: list[int] = field(default_factory=list)
+
+    @property
+    def envs(self) -> list[str]:
+        return [finding.env for finding in self.findings if finding.env]
+
+    @property
+    def failures(self) -> int:
+        return len(self.failed)
+
+    @property
+    def message(self) -> str:
+        return next((f.message for f in sorted(self.failed, reverse=True) if f.message), "")
 
     @property
     def seconds(self) -> float | None:
@@ -47,7 +65,28 @@ class Answer:
     query: Query
     applied: dict[str, str]  # Each filter, and what it was taken to mean.
     runs: int
+    tests: int  # That ran in those runs.
     rows: list[Row]
+    history: History
+
+    def first(self, limit: int) -> list[Row]:
+        """Return the first rows, and a few that a ranking ties with the last of them."""
+        key, rows = _ORDERS[self.query.order], self.rows[:limit]
+        tied = (row for row in self.rows[limit : limit + 5] if key(row) == key(rows[-1]) != ())
+        return [*rows, *tied]
+
+    def failures_by(self, group: Group) -> list[tuple[str, int, int]]:
+        """Return each group's name, its failures and how many tests had them, the most first."""
+        counts: dict[str, Counter[str]] = defaultdict(Counter)
+        errors: dict[str, str] = {}
+        for row in self.rows:
+            for place, message in row.failed:
+                env = self.history.runs[place].env
+                error = errors.setdefault(cause_of(message), headline(message))
+                name = {"env": env, "suite": filters.suite_of(row.test), "error": error}[group]
+                counts[name][row.test] += 1
+        found = ((name, tests.total(), len(tests)) for name, tests in counts.items())
+        return sorted(found, key=lambda each: -each[1])
 
 
 _ORDERS: dict[Order, Callable[[Row], tuple[float, ...]]] = {
@@ -55,12 +94,13 @@ _ORDERS: dict[Order, Callable[[Row], tuple[float, ...]]] = {
     "failures": lambda row: (-row.failures,),
     "failure_rate": lambda row: (-row.failures / max(row.runs, 1), -row.runs),
     "slowest": lambda row: (-(row.seconds or 0),),
+    "fastest": lambda row: (row.seconds or 0,),
 }
 
 
 def answer(query: Query, source: Source, triage: Triage | None = None) -> Answer:
     """Compute a query. `triage` is the source's own, if it is at hand."""
-    is_timed = query.order == "slowest"
+    is_timed = query.is_timed
     if triage is None or is_timed or query.branch:
         history, triage = source.history(query.branch, timed=is_timed), None
     else:
@@ -76,7 +116,7 @@ def answer(query: Query, source: Source, triage: Triage | None = None) -> Answer
         applied["env"] = brief(", ".join(filters.envs_named(query.env, history)), 200)
     envs = filters.envs_named(query.env, history) if query.env else history.results.keys()
     if is_timed and not any(history.durations):
-        raise FilterError("order", "slowest", "the history has no durations")
+        raise FilterError("order", query.order, "the history has no durations")
     tests = {test for env in history.results.values() for test in env}
     members = filters.suite_members(query.suite, tests) if query.suite else tests
     if query.test:
@@ -86,6 +126,8 @@ def answer(query: Query, source: Source, triage: Triage | None = None) -> Answer
     if query.until:  # The verdicts are those of that moment.
         every = range(len(history.runs))
         later, applied["until"] = filters.split_at("until", query.until, history, every)
+        if len(later) == len(every):
+            raise FilterError("until", query.until, "the history begins after that")
         history, triage = history.only([place for place in every if place not in later]), None
     places = {
         place
@@ -98,7 +140,8 @@ def answer(query: Query, source: Source, triage: Triage | None = None) -> Answer
     selection = _Selection(query, history, places, triage.latest)
     rows = selection.rows([f for f in triage.findings if f.test in members])
     runs = len({history.builds[place] for place in places})
-    return Answer(query, applied, runs, sorted(rows, key=_ORDERS[query.order]))
+    rows.sort(key=_ORDERS[query.order])
+    return Answer(query, applied, runs, len(selection.tests), rows, history)
 
 
 class _Selection:
@@ -106,6 +149,7 @@ class _Selection:
 
     def __init__(self, query: Query, history: History, places: set[int], latest: set[int]) -> None:
         self.query, self.history, self.places = query, history, places
+        self.tests: set[str] = set()
         by_env: dict[str, list[int]] = defaultdict(list)
         for place, run in enumerate(history.runs):
             by_env[run.env].append(place)
@@ -126,7 +170,11 @@ class _Selection:
         for finding in findings:
             if finding.env in self.now:
                 self._add(finding, rows)
-        if self.query.order == "slowest":
+        if self.query.show == "stable":  # It must be so in every environment.
+            for finding in findings:
+                if finding.env in self.now and finding.runs and finding.verdict != "stable":
+                    rows.pop(finding.test, None)
+        if self.query.is_timed:
             return [row for row in rows.values() if row.milliseconds]
         if self.query.order != "urgency" and self.query.show == "all":
             return [row for row in rows.values() if row.failures]
@@ -135,6 +183,7 @@ class _Selection:
     def _add(self, finding: Finding, rows: dict[str, Row]) -> None:
         query, test = self.query, finding.test
         codes = [code for code in finding.codes if code >> 2 in self.places]
+        self.tests.update([test] if codes else [])
         ran = [code for code in codes if code & 3 != SKIPPED]
         bad = [code for code in ran if code & 3 != PASSED]
         if query.error:
@@ -144,6 +193,8 @@ class _Selection:
         is_failing = is_failing and bad[-1] >> 2 >= self.now[finding.env]
         fits = {
             "all": codes,
+            "problems": bad and finding.verdict in ("broken", "unsure", "flaky"),
+            "skipped": codes and codes[-1] & 3 == SKIPPED,
             "failed": bad,
             "failing": is_failing,
             "newly_failing": is_failing and change in (_STARTED, _NEW_AND_FAILING),
@@ -152,11 +203,10 @@ class _Selection:
         if not fits or (query.error and not bad):
             return
         row = rows.setdefault(test, Row(test, finding.verdict, change=change))
-        row.envs += filter(None, [finding.env])
+        row.findings.append(finding)
         row.runs += len(ran)
-        row.failures += len(bad)
-        row.message = row.message or (self._error(test, bad[-1]) if bad else "")
-        if query.order == "slowest":
+        row.failed += [Failure(code >> 2, self._error(test, code)) for code in bad]
+        if query.is_timed:
             times = (self.history.durations[code >> 2].get(test) for code in ran)
             row.milliseconds += [time for time in times if time is not None]
 

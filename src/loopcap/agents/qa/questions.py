@@ -1,96 +1,190 @@
-"""What a question is about, where code can tell."""
+"""How a small model reads a question: it writes one short call, which code makes into queries.
 
+It reads and writes slowly, so the prompt is the same for every history and can stay cached.
+"""
+
+import ast
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice, pairwise, product
 from typing import Any
 
-from loopcap.agents.qa.facts import MAX_TESTS, Facts, Kind
-from loopcap.agents.qa.names import is_everyday
-from loopcap.agents.qa.rules import traits
+from langchain_core.messages import BaseMessage, HumanMessage
 
-HISTORY, ERROR, LIST = "get_test_history", "get_last_error", "list_problem_tests"
+from loopcap import ModelRequest
+from loopcap.agents.qa import filters
+from loopcap.agents.qa.facts import Facts
+from loopcap.text import brief, grammar_literal
 
-_MAX_NAMES = 8
-_KINDS: dict[Kind, str] = {
-    "flaky": r"flak|intermitt",
-    "broken": r"broke|regress",
-    "failing": r"fail|\bred\b",
+_CALLS: dict[str, dict[str, str]] = {
+    "inspect": {},
+    "overview": {"show": "problems"},
+    "red_now": {"show": "failing"},
+    "most_failures": {"order": "failures"},
+    "highest_failure_rate": {"order": "failure_rate"},
+    "flakiest": {"show": "flaky", "order": "failure_rate"},
+    "errors_ranked": {"by": "error"},
+    "envs_ranked": {"by": "env"},
+    "suites_ranked": {"by": "suite"},
+    **{order: {"order": order} for order in ("slowest", "fastest")},
+    **{show: {"show": show} for show in ("failed", "newly_failing", "changed", "skipped")},
+    **{verdict: {"show": verdict} for verdict in ("flaky", "broken", "fixed", "stable", "unsure")},
 }
-_FOR_A_LIST = re.compile(r"\b(which|list|any(thing)?|how many)\b", re.IGNORECASE)
-_OF_THE_SUITE = re.compile(
-    r"\b(all|everything|overview|summar\w+|worst|most|first|tests|suite|build|ci"
-    r"|what('s| is) wrong)\b",
-    re.IGNORECASE,
-)
-_OF_THE_SAME = re.compile(r"\b(it|its|that|this|they|them|why|error)\b", re.IGNORECASE)
-_BEFORE_A_NAME = r"\b(is|and|with|to|vs\.?|versus|compare) (the )?"
-# All that a plain list accounts for. Any other word may be a filter or a ranking.
-_LIST_WORDS = """a about all an any anything are be broke broken build can ci currently did do does
-    everything fail failing failures flake flakes flaky give have how i intermittent is it list
-    many me my now of ok ones or our overview please problem problems red regress regressed
-    regressions right s should show something status suite summarise summarize summary test
-    tests the there we what which worry wrong you"""
-_NARROWS = re.compile(r"\b(between|commit|fixed|from|latest|most|only|suite|when)\b", re.IGNORECASE)
+_NAMED = ("test", "branch", "env", "suite")
+_MOST_QUERIES = 6
+_MOST_WORDS = 120
+
+_PRIMER = f"""\
+# Each question about CI results is one call, with the filters that it states and no others.
+# Functions: {", ".join(_CALLS)}, unrelated
+
+# Which billing tests are unreliable on Python 3.9?
+flaky(suite="billing", env="3.9")
+
+# Why does save_draft fail, and is testUpload just flaky?
+inspect(test="save_draft", test="testUpload")
+
+# What is failing on the hotfix branch?
+red_now(branch="hotfix")
+
+# Did anything time out in the past two weeks?
+failed(error="timeout|timed out", when="past two weeks", since="14d")
+
+# Which test fails most often in Safari?
+most_failures(env="Safari", top=1)
+
+# How are the tests doing?
+overview()
+
+# What started to fail after commit 9be21f?
+newly_failing(when="9be21f", since="9be21f")
+
+# How often did the avatar crop test fail over the last 5 builds?
+inspect(test="avatar crop", when="last 5 builds", since="5runs")
+
+# Who wrote this code?
+unrelated()
+
+# What failed on May 3?
+failed(when="May 3", on="05-03")
+
+# Name the 3 longest-running api tests
+slowest(suite="api", top=3)
+
+# Since when has db.test_lock been broken?
+inspect(test="db.test_lock")
+
+# Which tests are real bugs, except those by Ann?
+broken(other="except those by Ann")
+
+# Earlier: How many tests are failing on arm? -> sync_mail, resize
+# And on x86?
+red_now(env="x86")
+
+# What is different from the previous run?
+changed()"""
+
+_GRAMMAR = rf"""root ::= name "(" (arg (", " arg){{0,7}})? ")" | "unrelated()"
+name ::= {" | ".join(map(grammar_literal, _CALLS))}
+arg ::= key "=\"" span "\"" | "error=\"" [^"\\\n]{{1,60}} "\"" | "top=" [1-9] [0-9]? | time
+key ::= "test" | "branch" | "env" | "suite" | "other"
+time ::= "when=\"" span "\", " ("since" | "until" | "on") moment (", until" moment)?
+moment ::= "=\"" [0-9a-z.-]{{1,40}} "\""
+"""
 
 
-def obvious_calls(
-    question: str, earlier: Sequence[str], facts: Facts
-) -> list[tuple[str, dict[str, Any]]]:
-    """The calls that a question surely needs. `earlier` are the names last looked up."""
-    names = _names_in(question, facts)
-    wants_list = _FOR_A_LIST.search(question)
-    if not (names or wants_list) and _OF_THE_SAME.search(question):
-        names = list(filter(None, earlier))
-    kinds = [kind for kind, words in _KINDS.items() if re.search(words, question.lower())]
-    is_of_suite = wants_list or kinds or _OF_THE_SUITE.search(question)
-    if facts.findings and not _is_accounted_for(question, names, facts):
+def short_request(conversation: Sequence[BaseMessage]) -> ModelRequest:
+    lines = [brief(conversation[-1].text, 1000)]
+    for asked, said in reversed(list(pairwise(conversation[-5:-1]))):
+        if (asked.type, said.type) == ("human", "ai"):
+            lines.insert(0, f"Earlier: {brief(asked.text, 200)} -> {_gist(said.text)}")
+    grammar = _GRAMMAR + _spans(" ".join(lines))
+    options = {"primer": _PRIMER, "grammar": grammar, "max_tokens": 120}
+    text = "\n".join(f"# {line}" for line in lines)
+    return ModelRequest(_PRIMER, [HumanMessage(text)], options=options)
+
+
+def _spans(text: str) -> str:
+    """Return the rule for any run of these words, so that the model cannot make a name up."""
+    words = re.findall(r"\w(?:[^\s\"\\]*[\w\]])?", text)[-_MOST_WORDS:] or ["none"]
+    rules = [f"span ::= {' | '.join(f'w{at}' for at in range(len(words)))}"]
+    for at, word in enumerate(words):
+        forms = dict.fromkeys((word, word.lower(), re.split(r"['\u2019-]", word)[0]))
+        rest = f' (" " w{at + 1})?' if at + 1 < len(words) else ""
+        rules.append(f"w{at} ::= ({' | '.join(map(grammar_literal, forms))}){rest}")
+    return "\n".join(rules)
+
+
+def _gist(answer: str) -> str:
+    return brief(", ".join(re.findall(r"^- (.+?): ", answer, re.MULTILINE)[:5]) or answer, 100)
+
+
+def queries(line: str, question: str, facts: Facts) -> list[dict[str, Any]]:
+    """Return the arguments of `find_tests` for a model's call: a set for each name in it."""
+    try:
+        call = ast.parse(line.strip().strip("`"), mode="eval").body
+        if not isinstance(call, ast.Call):
+            return []
+        args: dict[str, Any] = dict(_CALLS[ast.unparse(call.func)])
+        given = [("test", ast.literal_eval(value)) for value in call.args]
+        given += [(str(pair.arg), ast.literal_eval(pair.value)) for pair in call.keywords]
+    except (KeyError, SyntaxError, TypeError, ValueError):
         return []
-    if not facts.findings or (not names and is_of_suite):
-        return [(LIST, {"kind": kinds[0] if len(kinds) == 1 else "all"})]
-    failed = [name for name in names if any(map(facts.has_failed, _few_meant(name, facts)))]
-    return [(HISTORY, {"test": name}) for name in names] + [(ERROR, {"test": n}) for n in failed]
+    named: dict[str, list[str]] = defaultdict(list)
+    left = []
+    for key, value in dict.fromkeys((key, str(value)) for key, value in given):
+        if key in _NAMED:
+            named[_kind(value, key, facts)].append(value)
+        elif key == "error":
+            args[key] = f"{args.get(key, '')}|{value}".lstrip("|")
+        elif key == "top" and value.isdecimal():
+            args["limit"] = min(max(int(value), 1), 50)
+        elif key == "on":
+            args["since"] = args["until"] = value
+        elif key in ("when", "since", "until"):
+            args[key] = value
+        else:
+            left.append(value)
+    chosen = [
+        dict(zip(named, each, strict=True))
+        for each in islice(product(*named.values()), _MOST_QUERIES)
+    ]
+    used = " ".join(map(str, [*args.values(), *left, *(v for c in chosen for v in c.values())]))
+    left += [v for values in named.values() for v in values if v not in used]
+    left += _overlooked(question, " ".join([used, *left]), facts)
+    if not (chosen[0] or args):  # It is about nothing in particular.
+        args["show"] = "problems"
+    return [args | each | ({"other": ", ".join(left)} if left else {}) for each in chosen]
 
 
-def _is_accounted_for(question: str, names: Sequence[str], facts: Facts) -> bool:
-    """Say whether looking up these tests, or else a plain list, answers the whole question."""
-    rest = question
-    for name in sorted(names, key=len, reverse=True):
-        # After such a word, what reads like a name is a place, a time or an error.
-        places = "on|in|since|from" if "compar" in question.lower() else "on|in|since|from|with"
-        is_a_filter = re.search(rf"\b({places}) (the )?\W?{re.escape(name)}", rest, re.IGNORECASE)
-        tests = facts.meant(name)
-        if is_a_filter and not any(
-            facts.names.short(test) == name or test == name for test in tests
-        ):
-            return False
-        rest = rest.replace(name, " ")
-    words = set(re.findall(r"\w+", rest.casefold()))
-    labels = (*facts.choices["branch"], *facts.choices["env"])
-    if any(words.issuperset(traits(label)) for label in labels):
-        return False
-    if not names:
-        return words.issubset(_LIST_WORDS.split())
-    return is_everyday(rest) and not _NARROWS.search(rest)
+def _kind(name: str, guess: str, facts: Facts) -> str:
+    """Tell what a name is the name of. Only the history knows, so the model's guess breaks ties."""
+    history, kinds = facts.triage.history, []
+    if facts.names.is_name(name):
+        kinds.append("test")
+    with suppress(filters.FilterError):
+        kinds += ["branch"] if filters.branch_named(name, history) else []
+    with suppress(filters.FilterError):
+        kinds += ["env"] if filters.envs_named(name, history) else []
+    with suppress(filters.FilterError):
+        kinds += ["suite"] if filters.suite_members(name, facts.tests) else []
+    if guess == "test" and kinds == ["suite"] and len(facts.names.match(name).tests) == 1:
+        return guess
+    if guess == "suite" and not kinds and facts.names.match(name).tests:
+        return "test"
+    return guess if guess in kinds or not kinds else kinds[0]
 
 
-def named_tests(question: str, facts: Facts) -> list[str]:
-    return [test for name in _names_in(question, facts) for test in _few_meant(name, facts)]
-
-
-def _few_meant(name: str, facts: Facts) -> list[str]:
-    tests = facts.meant(name)
-    return tests if len(tests) <= MAX_TESTS else []
-
-
-def _names_in(question: str, facts: Facts) -> list[str]:
-    """Beside a clear name, plain words count as another only where a name would stand."""
-    mentions = facts.names.mentions(question)[: _MAX_NAMES * 2]
-    has_name = any(mention.is_certain and facts.meant(mention.text) for mention in mentions)
-
-    def could_be_name(text: str) -> bool:
-        if has_name or _FOR_A_LIST.search(question):
-            placed = re.search(_BEFORE_A_NAME + re.escape(text), question, re.IGNORECASE)
-            return bool(placed) and len(facts.meant(text)) == 1
-        return bool(facts.meant(text))
-
-    return [m.text for m in mentions if m.is_certain or could_be_name(m.text)][:_MAX_NAMES]
+def _overlooked(question: str, used: str, facts: Facts) -> Iterator[str]:
+    """Yield the question's branches, environments and test names that the call has left out."""
+    labels = [*facts.choices["branch"], *facts.triage.history.results]
+    known = {label.casefold() for label in labels}
+    known.update(part for env in facts.choices["env"] for part in filters.pieces(env)[:1])
+    held = filters.pieces(used)
+    for word in dict.fromkeys(re.findall(r"\w(?:[\w./:-]*\w)?", question[:4000])):
+        is_code = re.search(r"_|::|[a-z][A-Z]", word) and facts.names.is_name(word)
+        is_name = is_code or (word.casefold() in known and not word.isdecimal())
+        if is_name and not any(filters.is_akin(a, b) for a in filters.pieces(word) for b in held):
+            yield word

@@ -21,6 +21,7 @@ _PLAIN = str.maketrans(MARKS, ".Frs")
 _SQUARES = str.maketrans(MARKS, "🟩🟥🟨⬜")
 _SHOWN = {
     "all": "",
+    "problems": " broken, flaky or in doubt",
     "failing": " failing in the latest run",
     "failed": " with a failure",
     "newly_failing": " newly failing",
@@ -31,6 +32,7 @@ _RANKED = {
     "failures": ", most failures first",
     "failure_rate": ", highest failure rate first",
     "slowest": ", slowest first",
+    "fastest": ", fastest first",
 }
 
 
@@ -148,12 +150,14 @@ def answer_heading(answer: Answer) -> str:
 
 def filters_applied(answer: Answer) -> str:
     applied = "; ".join(f"{name} {value}" for name, value in answer.applied.items())
-    return _line(f"Filters: {applied or 'none'}. Selected {count(answer.runs, 'run')}.")
+    selected = f"{count(answer.runs, 'run')} of {count(answer.tests, 'test')}"
+    return _line(f"Filters: {applied or 'none'}. Selected {selected}.")
 
 
 def figures(row: Row) -> str:
     time = "" if row.seconds is None else f"median {row.seconds:g} s"
     failed = f"failed {row.failures:,} of {row.runs:,}" if row.runs else ""
+    failed += f" ({row.failures / row.runs:.0%})" if row.failures else ""
     where = f"in {brief(', '.join(row.envs), 60)}" if row.envs else ""
     return _line(", ".join(filter(None, (time, row.change, row.verdict, failed, where))))
 
