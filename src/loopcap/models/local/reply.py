@@ -58,6 +58,8 @@ def reply(session: Session, request: Request, emit: Emit) -> AIMessageChunk:
 
 def _write(session: Session, request: Request, emit: Emit) -> Written:
     form = session.engine.format
+    if request.primer and request.instructions.startswith(request.primer):
+        return _continuation(session, request, emit)
     if request.may_call and form is None:
         return _by_template(session, request, emit)
     if request.may_call and form and form.is_single_turn:
@@ -141,6 +143,15 @@ def _answer(session: Session, request: Request, emit: Emit) -> Written:
     form = session.engine.format
     prompt = session.begin(WITHOUT_TOOLS, prompts.without_tools(request, form))
     prompt += form.reply_opening if form else ""
+    options = _answer_options(session, request, WITHOUT_TOOLS, prompt)
+    return Written(cut=session.fill(WITHOUT_TOOLS, prompt, request.max_tokens, emit, **options).cut)
+
+
+def _continuation(session: Session, request: Request, emit: Emit) -> Written:
+    """Go on from worked examples, which a small model follows better than an instruction."""
+    fixed = request.instructions.removeprefix(request.primer)
+    rest = "".join(f"\n\n{message.text}" for message in request.messages) + "\n"
+    prompt = session.begin_text(WITHOUT_TOOLS, request.primer, fixed, rest)
     options = _answer_options(session, request, WITHOUT_TOOLS, prompt)
     return Written(cut=session.fill(WITHOUT_TOOLS, prompt, request.max_tokens, emit, **options).cut)
 

@@ -36,6 +36,8 @@ class Request:
     temperature: float = 0
     think: bool = False
     several_calls: bool = True
+    # With this the model continues the text, in no template. It is how the instructions open.
+    primer: str = ""
     actions: Collection[str] = ()  # the tools that change something, as far as is known
 
     @property
@@ -70,6 +72,7 @@ class Request:
             temperature=options.get("temperature") or 0,
             think=bool(options.get("think")),
             several_calls=options.get("parallel_tool_calls") is not False,
+            primer=options.get("primer") or "",
             actions=options.get("actions") or (),
         )
 
