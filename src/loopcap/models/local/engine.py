@@ -105,15 +105,20 @@ class Session:
     def prompt_tokens(self) -> int:
         return sum(self._prompt_sizes.values())
 
-    def begin(self, slot: int, turns: Sequence[Turn], shared: str = "", **extra: Any) -> str:
+    def begin(
+        self, slot: int, turns: Sequence[Turn], shared: str = "", fixed: int = 0, **extra: Any
+    ) -> str:
         """Return the turns in the model's own template, with their fixed start already read.
 
-        `shared` is an opening that other fixed starts have too.
+        `shared` is an opening that other fixed starts have too. The start holds the system's
+        turn, and `fixed` more.
         """
         prompt = self._render(turns, extra)
         self._measure(slot, prompt)
         system = [turn for turn in turns[:1] if turn["role"] == "system"]
-        other = self._render([*system, {"role": "user", "content": "\u00a7"}], extra)
+        other = self._render(
+            [*turns[: len(system) + fixed], {"role": "user", "content": "\u00a7"}], extra
+        )
         prefix = os.path.commonprefix([prompt, other])  # noqa: RUF071 - these are not paths
         before, found, _ = prefix.partition(shared) if shared else ("", "", "")
         self._recall(slot, prefix, before + found if found else "")

@@ -141,7 +141,10 @@ def _as_written(calls: Sequence[Call]) -> Written:
 
 def _answer(session: Session, request: Request, emit: Emit) -> Written:
     form = session.engine.format
-    prompt = session.begin(WITHOUT_TOOLS, prompts.without_tools(request, form))
+    turns = prompts.without_tools(request, form)
+    prompt = session.begin(
+        WITHOUT_TOOLS, turns, fixed=max(0, min(request.fixed_turns, len(turns) - 2))
+    )
     prompt += form.reply_opening if form else ""
     options = _answer_options(session, request, WITHOUT_TOOLS, prompt)
     return Written(cut=session.fill(WITHOUT_TOOLS, prompt, request.max_tokens, emit, **options).cut)

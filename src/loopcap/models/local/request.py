@@ -39,6 +39,7 @@ class Request:
     # With this the model continues the text, in no template. It is how the instructions open.
     primer: str = ""
     actions: Collection[str] = ()  # the tools that change something, as far as is known
+    fixed_turns: int = 0  # the first messages, if they are the same in every request
 
     @property
     def may_call(self) -> bool:
@@ -74,6 +75,7 @@ class Request:
             several_calls=options.get("parallel_tool_calls") is not False,
             primer=options.get("primer") or "",
             actions=options.get("actions") or (),
+            fixed_turns=options.get("fixed_turns") or 0,
         )
 
 
