@@ -21,7 +21,15 @@ from typing import Any, NoReturn, TypeVar
 
 from langchain_core.messages import BaseMessage
 
-from loopcap.blocking import OutOfTimeError, call_user, is_ours, on_loop, uninterrupted, within
+from loopcap.blocking import (
+    OutOfTimeError,
+    call_user,
+    in_daemon_thread,
+    is_ours,
+    on_loop,
+    uninterrupted,
+    within,
+)
 from loopcap.budget import Budget
 from loopcap.errors import UsageError
 from loopcap.events import Notice
@@ -31,6 +39,7 @@ from loopcap.notes import is_request, request_index
 from loopcap.outcome import Evidence, Pending, Step, Usage
 from loopcap.runtime.run import Run, StopRun, running
 from loopcap.store import history
+from loopcap.store.database import Database
 from loopcap.store.records import Call
 from loopcap.text import storable
 
@@ -121,6 +130,16 @@ class RunContext:
     def show_plan(self, steps: Iterable[Step]) -> None:
         """Set the outcome's `plan`, for a hook that chooses the calls itself."""
         self._run.progress.plan = list(steps)
+
+    @property
+    def db(self) -> Database | None:
+        """Where the run is stored: a scratch database in an eval, and none in a plain graph."""
+        return self._run.journal.lease.db if self._run.journal else None
+
+    async def call(self, function: Callable[..., T], /, *args: Any, seconds: float) -> T:
+        """Call a function that may hang, off the event loop. Raise TimeoutError if it does."""
+        async with asyncio.timeout(seconds):
+            return await in_daemon_thread(function, *args)
 
     def state(self, kind: type[T]) -> T:
         """Return the run's instance of a dataclass or pydantic model. It is stored with the run."""
