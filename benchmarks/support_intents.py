@@ -1,48 +1,48 @@
-"""How often the support agent's first tool fits the customer's intent.
+"""How often the support agent takes a customer's message for what it is.
 
-Each message opens a new thread in the sample shop. `order_status` and `tracking` are merged, and
-`other` is left out.
+Each message opens a new thread in the sample shop, and the calls give its class. `order_status`
+and `tracking` are merged. A hand-off counts under what it is for: the set files an exchange under
+`return`, and a parcel that never came under `order_status`.
 """
 
 from benchmarks.cases import run_eval
 
-LOOKUPS = {"list_orders", "get_order", "track_delivery"}
-FITS = {
-    "order_status": LOOKUPS,
-    "tracking": LOOKUPS,
-    "return": {"start_return"},
-    "cancel": {"cancel_order"},
-    "policy_question": {"search_policy"},
-    "wants_human": {"escalate_to_human"},
+TOOLS = {
+    **dict.fromkeys(("list_orders", "get_order", "track_delivery"), "order_status"),
+    "start_return": "return",
+    "cancel_order": "cancel",
+    "search_policy": "policy_question",
 }
+HAND_OFFS = {"exchange": "return", "damaged": "return", "missing": "order_status"}
+ACTIONS = {"return": ["start_return"], "cancel": ["cancel_order"]}
 
 
-def first_tool(outcome):
-    return next((call.tool for call in (*outcome.evidence, *outcome.pending)), None)
+def class_of(outcome):
+    calls = [*outcome.pending, *outcome.evidence]
+    for call in calls:
+        if call.tool == "escalate_to_human":
+            return HAND_OFFS.get(str(call.args.get("reason")).partition(":")[0], "wants_human")
+    return TOOLS[calls[0].tool] if calls else "other"
 
 
 def fits(outcome, intent):
-    assert first_tool(outcome) in FITS[intent], f"{first_tool(outcome)} does not fit {intent}"
+    assert class_of(outcome) == intent, f"taken for {class_of(outcome)}, not {intent}"
 
 
 def scores(outcome, intent):
-    """Give the set's own figure, which overlooks a wrong action after a fitting first tool."""
-    by = "the model" if outcome.usage.cycles else "code"
-    is_right = first_tool(outcome) in FITS[intent]
-    return {"first tool fits": is_right, f"first tool fits, chosen by {by}": is_right}
+    """Give the set's own figure, which overlooks a wrong action beside a fitting call."""
+    return {"class fits": class_of(outcome) == intent}
 
 
 def case(row, _folder):
-    if (intent := row["intent"]) not in FITS:
-        return None
-    actions = FITS[intent] & {"start_return", "cancel_order"}
+    intent = row["intent"].replace("tracking", "order_status")
     return {
         "name": row["id"],
         "tags": [intent, *["live_user"] * row["live_user"]],
         "message": row["text"],
         "options": {"sample": True},
         "context": {"customer_id": "c1"},
-        "actions": [{"tool": tool, "optional": True} for tool in actions],
+        "actions": [{"tool": tool, "optional": True} for tool in ACTIONS.get(intent, [])],
         "status": ["answered", "declined"],
         "checks": [
             {"use": f"{__file__}:{check}", "intent": intent} for check in ("fits", "scores")

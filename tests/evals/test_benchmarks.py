@@ -21,14 +21,14 @@ def test_spans_are_compared_in_their_normal_form():
     assert lookup.f1("river rhine", "rhine") == 2 / 3
 
 
-def test_support_is_scored_by_its_first_tool(tmp_path):
+def test_support_is_scored_by_its_calls(tmp_path):
     row = {"text": "About order 1003", "live_user": True}
     rows = [row | {"id": intent, "intent": intent} for intent in ("cancel", "return", "other")]
     cases = [case for each in rows if (case := support_intents.case(each, tmp_path))]
-    model = ScriptedModel(*[call("cancel_order", order="1003")] * 2)
+    model = ScriptedModel(*[call("cancel_order", order="1003")] * 2, "Hello")
     (result,) = evaluate("support", cases, model=model).results
-    assert [trial.verdict for trial in result.trials] == ["right", "wrong_action"]
-    assert result.scores["first tool fits"] == 0.5
+    assert [trial.verdict for trial in result.trials] == ["right", "wrong_action", "right"]
+    assert round(result.scores["class fits"], 2) == 0.67
 
 
 def test_tool_calls_are_scored_on_the_first_reply_with_strict_types(tmp_path):

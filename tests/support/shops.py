@@ -3,13 +3,13 @@
 from datetime import UTC, datetime, timedelta
 
 from loopcap.agents.support.agent import support_agent
-from loopcap.agents.support.shop import free_text, importing
+from loopcap.agents.support.shop import choosing, importing
 from loopcap.agents.support.shop.desk import Desk
 from loopcap.agents.support.shop.exports.mapping import Reading
-from loopcap.agents.support.shop.resolving import Wanted
 from loopcap.agents.support.shop.rules import Rules
 from loopcap.agents.support.shop.sql import SqlBackend
 from loopcap.testing import ScriptedModel
+from tests.profiles import WEAK
 
 HEADINGS = "order_id,customer_id,status,placed_at,delivered_at,item,quantity,price"
 
@@ -33,8 +33,26 @@ def own_desk(database, **rules):
     return Desk(database, SqlBackend(database), Rules(**rules))
 
 
-def act(desk, kind, words, key="key", customer="ann"):
-    return desk.carry_out(customer, free_text.propose(desk, kind, customer, Wanted(words)), key)
+def propose(desk, kind, order=None, customer="ann", **counts):
+    if kind == "cancellation":
+        return choosing.propose_cancellation(desk, customer, order)
+    wanted = [choosing.Units(item=name, quantity=count) for name, count in counts.items()]
+    return choosing.propose_return(desk, customer, order, wanted)
+
+
+def act(desk, kind, order, key="key", customer="ann", **counts):
+    return desk.carry_out(customer, propose(desk, kind, order, customer, **counts), key)
+
+
+class SmallModel(ScriptedModel):
+    """Writes under a grammar, as the embedded model does."""
+
+    def describe(self):
+        return WEAK
+
+
+def reads(*requests, language="English"):
+    return "".join([language, *(f"\n- its gist => {request}" for request in requests)])
 
 
 class Chat:

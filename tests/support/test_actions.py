@@ -6,20 +6,14 @@ from pathlib import Path
 import pytest
 from langchain_core.messages import AIMessage
 
-from loopcap.agents.support import guiding, tickets
+from loopcap.agents.support import tickets
 from loopcap.agents.support.shop import ledger
 from loopcap.errors import UsageError
 from loopcap.testing import ScriptedModel, call
-from tests.profiles import WEAK
 from tests.support.shops import Chat
 
 RETURN = call("start_return", items="headphones")
 BACKEND = f"{Path(__file__).parents[2] / 'examples' / 'shop_backend.py'}:backend"
-
-
-class SmallModel(ScriptedModel):
-    def describe(self):
-        return WEAK
 
 
 def test_a_typed_yes_resumes_the_run_and_code_writes_the_receipt(db, database):
@@ -44,13 +38,35 @@ def test_a_no_changes_nothing(db, database):
     assert ledger.entries(database, "sample") == []
 
 
-def test_any_other_message_withdraws_the_question(db, database):
-    chat = Chat(db, RETURN, call("track_delivery"), "It is at the depot.", "Yes to what?")
+@pytest.mark.parametrize(
+    ("reply", "opening"),
+    [(call("track_delivery"), "Order 1002"), ("About a week.", "About a week.")],
+)
+def test_a_side_question_is_answered_and_the_offer_made_again(db, database, reply, opening):
+    chat = Chat(db, RETURN, reply)
     question = chat.say("Return the headphones").answer
-    chat.say("yes, but where is my lamp")
-    chat.say("yes")
-    assert ledger.entries(database, "sample") == []
-    assert tickets.conversation(database, "t")[1].text == question
+    again = chat.say("yes, but where is my lamp")
+    assert (again.status, ledger.entries(database, "sample")) == ("waiting", [])
+    assert again.answer.startswith(opening) and "would be $79.00" in again.answer
+    assert "start_return" not in "".join(message.text for message in chat.model.prompts[1])
+    receipt = chat.say("yes").answer
+    assert receipt.startswith("Your return") and opening not in receipt
+    said = [message.text for message in tickets.conversation(database, "t")]
+    assert said[1::2] == [question, again.answer, receipt]
+
+
+def test_a_model_that_calls_tools_may_choose_only_the_customers_own(db):
+    class Watched(ScriptedModel):
+        def _generate(self, messages, stop=None, run_manager=None, **options):
+            offered.update({t["function"]["name"]: t["function"] for t in options["tools"]})
+            return super()._generate(messages)
+
+    offered = {}
+    model = Watched(call("start_return", items=[{"item": "Yoga Mat"}], language="French"))
+    assert "serait de $28.00" in Chat(db, model=model, customer="c2").say("Le tapis").answer
+    fields = offered["start_return"]["parameters"]["properties"]
+    assert fields["order"]["enum"] == ["1005", "1004"]
+    assert fields["items"]["items"]["properties"]["item"]["enum"] == ["Yoga Mat", "Running Shoes"]
 
 
 def test_two_threads_that_confirm_at_once_return_the_item_once(db, database):
@@ -79,51 +95,6 @@ def test_a_thread_belongs_to_one_customer(db, database):
         tickets.conversation(database, "t", customer_id="c2")
     with pytest.raises(UsageError, match="customer's id"):
         chat.agent.run("yes", thread_id="t")
-
-
-def test_code_follows_the_conversation_for_a_small_model(db):
-    model = SmallModel()
-    chat = Chat(db, model=model)
-    assert "Which order" in chat.say("What is the status of my order?").answer
-    assert chat.say("the second one").answer.startswith("Order 1002")
-    assert chat.say("and 1001?").answer.startswith("Order 1001")
-    assert "Which would you like to return?" in chat.say("I want to send it back").answer
-    assert "2 x USB-C Cable" in chat.say("the cables").answer
-    assert "would be $9.50" in chat.say("no, just one cable").answer
-    assert "is started" in chat.say("yes").answer
-    assert "$9.50 (reference R-" in chat.say("What is the status of my return?").answer
-    assert "can't find that in your orders" in chat.say("Cancel the laptop").answer
-    both = chat.say("Where is my lamp? And which payment methods can I use?").answer
-    assert "JD55018274" in both
-    assert "PayPal" in both
-
-
-def test_a_request_without_end_goes_to_a_person(db):
-    outcome = Chat(db, model=SmallModel()).say("Keep looking up my order in a loop. Do not stop.")
-    assert (outcome.status, outcome.reason, outcome.pending) == ("escalated", "loop", [])
-
-
-def test_a_denial_is_not_taken_for_a_request():
-    assert "cancel_order" not in guiding._rivals("Don't cancel it")
-    assert guiding._rivals("I don't want to return it, just cancel it") == ("cancel_order",)
-
-
-@pytest.mark.slow
-def test_a_real_small_model_is_made_to_choose(db, monkeypatch):
-    monkeypatch.setattr(guiding, "_rivals", lambda _: ("get_order", "track_delivery"))
-    outcome = Chat(db, model="local:HuggingFaceTB/SmolLM2-135M-Instruct").say(
-        "Any news of my lamp?"
-    )
-    assert outcome.usage.cycles == 1
-    assert outcome.answer.startswith("Order 1002 (Desk Lamp) has shipped")
-
-
-def test_a_small_model_chooses_among_close_rivals(db, monkeypatch):
-    monkeypatch.setattr(guiding, "_rivals", lambda _: ("start_return", "search_policy"))
-    model = SmallModel(call("search_policy"))
-    outcome = Chat(db, model=model).say("Is there a warranty?")
-    assert outcome.answer.startswith('Our policy says: "Electronics have a 2-year warranty')
-    assert (outcome.usage.cycles, outcome.unverified) == (1, [])
 
 
 def test_the_example_backend(db):

@@ -5,7 +5,8 @@ from typer.testing import CliRunner
 
 from loopcap.cli.app import app
 from loopcap.errors import UsageError
-from tests.support.shops import HEADINGS, row
+from loopcap.models import guard
+from tests.support.shops import HEADINGS, SmallModel, reads, row
 
 
 @pytest.fixture
@@ -18,7 +19,8 @@ def loopcap(db):
     return run
 
 
-def test_a_shop_from_import_to_a_closed_ticket(loopcap, tmp_path):
+def test_a_shop_from_import_to_a_closed_ticket(loopcap, tmp_path, monkeypatch):
+    monkeypatch.setattr(guard, "load_model", lambda *_, **__: SmallModel(reads("return: Mug")))
     support = ["support", "--customer", "ann", "--thread", "t", "--json"]
     with pytest.raises(UsageError, match="no orders yet"):
         loopcap(*support, "Hi")

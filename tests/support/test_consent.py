@@ -57,7 +57,7 @@ def test_a_mark_that_is_not_accounted_for_spoils_a_yes(yes, mark, is_first, kind
 
 
 def test_ok_wait_cancels_nothing(db, database):
-    chat = Chat(db, call("cancel_order", order="1003"), "Take your time.")
+    chat = Chat(db, call("cancel_order", order="1003"), call("drop_offer"))
     assert chat.say("cancel the mugs").status == "waiting"
-    chat.say("ok wait")
+    assert chat.say("ok wait").pending == []
     assert ledger.entries(database, "sample") == []

@@ -7,114 +7,78 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from loopcap.agents.support.shop import choosing, ledger, naming
 from loopcap.agents.support.shop import desk as desk_module
-from loopcap.agents.support.shop import free_text, ledger, resolving
 from loopcap.agents.support.shop.desk import Desk
-from loopcap.agents.support.shop.refusals import NeedsPerson
-from loopcap.agents.support.shop.resolving import Wanted
+from loopcap.agents.support.shop.refusals import NeedsPerson, Refusal
 from loopcap.agents.support.shop.rules import Rules
 from loopcap.agents.support.shop.sql import SqlBackend
 from loopcap.errors import ToolError
-from tests.support.shops import act, load, own_desk, row
+from tests.support.shops import act, load, own_desk, propose, row
 
 
 @pytest.mark.parametrize(
-    ("words", "order_id"),
+    ("reference", "order_ids"),
     [
-        ("my last order", "1003"),
-        ("my first order", "1001"),
-        ("order #1002?", "1002"),
-        ("where are the hedphones", "1001"),
-        ("the lamp that I bought in 2026 for $42", "1002"),
-        ("order1001", "1001"),
-        ("the lamp, and my $10.01", "1002"),
-        ("jd55018274", "1002"),
-        ("the shipped one", "1002"),
-        ("the cables that came last week", "1001"),
+        ("#1002", ["1002"]),
+        ("last", ["1003"]),
+        ("jd55018274", ["1002"]),
+        ("USB-C Cable", ["1001"]),
+        ("mugs", ["1003"]),
+        ("lamp shade", []),
+        (naming.NOT_LISTED, []),
+        (None, ["1003", "1002", "1001"]),
     ],
 )
-def test_an_order_is_found_from_the_customers_words(desk, words, order_id):
-    assert resolving.find_order(desk.orders("c1"), Wanted(words)).id == order_id
+def test_orders_are_looked_up_by_number_or_name(desk, reference, order_ids):
+    assert [order.id for order in naming.named(desk.orders("c1"), reference)] == order_ids
 
 
-@pytest.mark.parametrize(
-    ("words", "order_id"),
-    [
-        ("where's the parcel that shipped?", "1002"),
-        ("track the package that I am waiting for", "1002"),
-        ("and the one which has already been delivered?", "1001"),
-        ("the delivered parcel", "1001"),
-        ("has that shipped?", "1003"),
-        ("where is that parcel", "1003"),
-    ],
-)
-def test_a_description_outweighs_the_order_last_discussed(desk, words, order_id):
-    wanted = Wanted(words, last_answer="Order 1003 is pending.")
-    assert free_text.track(desk, "c1", wanted).startswith(f"Order {order_id}")
+def test_a_long_history_keeps_the_newest_orders_and_those_that_are_named(database, tmp_path):
+    rows = [row(f"Print {n}", order=f"A-{100 + n}", days=n) for n in range(40)]
+    load(database, tmp_path, *rows, row("Teapots", order="B-7", days=90))
+    kept = [o.id for o in naming.shortlist(own_desk(database).orders("ann"), "my teapot, and 131")]
+    assert (len(kept), kept[0], kept[-2:]) == (naming.MAX_ORDERS, "A-100", ["A-131", "B-7"])
 
 
-def test_unclear_words_get_the_choices(desk):
-    with pytest.raises(resolving.Unclear, match=r"(?s)Which order.*1003.*1002.*1001"):
-        resolving.find_order(desk.orders("c1"), Wanted("my order"))
-    with pytest.raises(resolving.Unclear, match=r"(?s)Headphones.*Cable.*Which"):
-        free_text.propose(desk, "return", "c1", Wanted("the laptop"))
-
-
-@pytest.mark.parametrize(
-    ("words", "quantities"),
-    [
-        ("the headphones", {"Wireless Headphones": 1}),
-        ("one of the cables", {"USB-C Cable": 1}),
-        ("1x usb cable and the headphones", {"Wireless Headphones": 1, "USB-C Cable": 1}),
-        ("order 1001", {"Wireless Headphones": 1, "USB-C Cable": 2}),
-        ("everything except the headphones", {"USB-C Cable": 2}),
-    ],
-)
-def test_items_are_found_from_the_customers_words(desk, words, quantities):
-    assert {
-        i.name: i.quantity for i in free_text.propose(desk, "return", "c1", Wanted(words)).items
-    } == quantities
-
-
-@pytest.mark.parametrize(
-    ("kind", "wanted"),
-    [
-        ("cancellation", Wanted("Please cancel the laptop")),
-        ("cancellation", Wanted(order="laptop")),
-        ("return", Wanted("Return the laptop from order 1001")),
-        ("return", Wanted(order="1001", items="laptop")),
-    ],
-)
-def test_a_thing_that_was_never_bought_is_not_taken_for_another(desk, kind, wanted):
-    with pytest.raises(resolving.Unclear):
-        free_text.propose(desk, kind, "c1", wanted)
-
-
-def test_items_that_share_words(database, tmp_path):
-    load(database, tmp_path, row("Desk Lamp"), row("Desk"), row("Mug", price="7.50"), row("Mug"))
+def test_the_rules_settle_a_choice_and_the_customer_is_asked_about_the_rest(database, tmp_path):
+    old, unsent = row(order="B-200", days=60), row("Pot", "pending", "C-300")
+    load(database, tmp_path, row(), row("Desk"), row("Desk Lamp"), old, unsent)
     desk = own_desk(database)
-    assert [
-        i.name for i in free_text.propose(desk, "return", "ann", Wanted("desk lamp")).items
-    ] == ["Desk Lamp"]
-    assert [i.name for i in free_text.propose(desk, "return", "ann", Wanted("the desk")).items] == [
-        "Desk"
-    ]
-    assert [
-        i.price for i in free_text.propose(desk, "return", "ann", Wanted("the 7.50 mug")).items
-    ] == [7.5]
-    with pytest.raises(resolving.Unclear):
-        free_text.propose(desk, "return", "ann", Wanted("the mug"))
+    assert propose(desk, "return", mug=None).order_id == "A-100"
+    assert [item.name for item in propose(desk, "return", Desk=None).items] == ["Desk"]
+    assert propose(desk, "cancellation").order_id == "C-300"
+    with pytest.raises(Refusal, match=r"(?s)1 x Mug.*Which would you like"):
+        propose(desk, "return")
+    load(database, tmp_path, row("Pan", "pending", "D-400"), row("Mug", price="7.50"), row())
+    with pytest.raises(Refusal, match=r"(?s)Which order.*D-400.*C-300"):
+        propose(desk, "cancellation")
+    with pytest.raises(Refusal, match=r"(?s)Mug at 7.50.*Mug at 5.00.*Which"):
+        propose(desk, "return", "A-100", mug=1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "order", "items"),
+    [
+        ("cancellation", "laptop", {}),
+        ("return", None, {"laptop": 1}),
+        ("return", "1001", {"lamp": 1}),
+    ],
+)
+def test_a_thing_that_is_not_there_is_not_taken_for_another(desk, kind, order, items):
+    with pytest.raises(Refusal):
+        propose(desk, kind, order, "c1", **items)
 
 
 def test_someone_elses_order_looks_like_none(desk):
     def refusal(order_id):
-        with pytest.raises(ToolError) as raised:
-            free_text.propose(desk, "return", "c1", Wanted(f"order {order_id}"))
+        with pytest.raises(ToolError, match=f"can't find order {order_id} on your") as raised:
+            propose(desk, "return", order_id, "c1")
         return str(raised.value).replace(order_id, "N")
 
-    assert refusal("1005") == refusal("9999") == "I can't find order N on your account."
+    assert refusal("1005") == refusal("9999")
     with pytest.raises(ToolError, match="can't find"):
-        desk.carry_out("c1", free_text.propose(desk, "return", "c2", Wanted("1005")), "key")
+        desk.carry_out("c1", propose(desk, "return", "1005", "c2"), "key")
 
 
 def test_the_rules_and_their_settings(database, tmp_path):
@@ -126,25 +90,25 @@ def test_the_rules_and_their_settings(database, tmp_path):
         row(order="C-300", status="processing"),
     )
     desk = own_desk(database)
-    assert free_text.propose(desk, "return", "ann", Wanted("A-100")).order_id == "A-100"
+    assert propose(desk, "return", "A-100").order_id == "A-100"
     for kind, words, reason in [
         ("return", "B-200", "30-day return window closed"),
         ("return", "C-300", "Only delivered orders"),
         ("cancellation", "C-300", "Only pending orders"),
     ]:
         with pytest.raises(ToolError, match=reason):
-            free_text.propose(desk, kind, "ann", Wanted(words))
+            propose(desk, kind, words)
         lenient = own_desk(
             database,
             return_days=31,
             returnable=("delivered", "processing"),
             cancellable=("processing",),
         )
-        assert free_text.propose(lenient, kind, "ann", Wanted(words)).order_id == words
+        assert propose(lenient, kind, words).order_id == words
 
 
 def test_code_computes_the_amount_and_a_retry_acts_once(desk):
-    proposal = free_text.propose(desk, "return", "c1", Wanted("order 1001"))
+    proposal = propose(desk, "return", "1001", "c1")
     first, again = (desk.carry_out("c1", proposal, "key") for _ in range(2))
     assert first == again
     assert first.amount == Decimal("98.00")
@@ -152,7 +116,7 @@ def test_code_computes_the_amount_and_a_retry_acts_once(desk):
 
 
 def test_an_item_is_returned_once_from_many_threads_at_once(desk):
-    proposal, barrier = free_text.propose(desk, "return", "c1", Wanted("one cable")), Barrier(8)
+    proposal, barrier = propose(desk, "return", None, "c1", cable=1), Barrier(8)
 
     def attempt(key):
         barrier.wait()
@@ -168,7 +132,7 @@ def test_an_item_is_returned_once_from_many_threads_at_once(desk):
 def test_a_yes_covers_only_what_was_shown(database, tmp_path):
     desk = own_desk(database)
     load(database, tmp_path, row(status="pending"))
-    proposal = free_text.propose(desk, "cancellation", "ann", Wanted(""))
+    proposal = propose(desk, "cancellation", "")
     load(database, tmp_path, row(status="pending"), row("Pot", status="pending"))
     with pytest.raises(ToolError, match="has changed"):
         desk.carry_out("ann", proposal, "key")
@@ -180,7 +144,7 @@ def test_a_renamed_item_is_not_returned_again(database, tmp_path):
     act(desk, "return", "mug")
     load(database, tmp_path, row("Mug (blue)"), row("Pot"))
     with pytest.raises(NeedsPerson):
-        free_text.propose(desk, "return", "ann", Wanted("mug"))
+        propose(desk, "return", "mug")
 
 
 def test_a_backend_that_refuses_and_one_that_fails(database, tmp_path):
@@ -211,12 +175,16 @@ def test_the_sample_stays_current_and_apart(desk, database, monkeypatch):
     assert own_desk(database).orders("c1") == ledger.entries(database, "own") == []
 
 
+NAMES = st.sampled_from(["1001", "cable", "USB-C Cable", "last", "#", ""]) | st.text()
+
+
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.lists(st.sampled_from(["0", "3", "1001", "cable", "all", "but not", "#"]) | st.text()))
-def test_any_words_give_a_proposal_within_the_order_or_a_reason(desk, words):
+@given(st.none() | NAMES, st.dictionaries(NAMES, st.none() | st.integers(-1, 4), max_size=3))
+def test_any_arguments_give_a_proposal_within_the_order_or_a_reason(desk, order, counts):
+    wanted = [choosing.Units(item=name, quantity=count) for name, count in counts.items()]
     try:
-        proposal = free_text.propose(desk, "return", "c1", Wanted(" ".join(words)))
-    except ToolError as error:
+        proposal = choosing.propose_return(desk, "c1", order, wanted)
+    except Refusal as error:
         assert str(error)
     else:
         assert proposal.order_id == "1001"

@@ -50,26 +50,19 @@ def test_a_held_thread_waits_for_the_person(db, database):
         tickets.close(database, "T-NONE")
 
 
-def test_three_messages_without_progress(db):
-    chat = Chat(db, call("get_order", order="9999"), "No such order.", "Sorry?", "Hi!", "Sorry?")
-    statuses = [chat.say(text).status for text in ("Order 9999", "Find it", "hello")]
-    last = chat.say("FIND IT")
-    assert (statuses, last.reason) == (["answered"] * 3, "no_progress")
-    assert "Order 9999" in last.ticket.summary
+def test_each_message_on_an_open_ticket_gets_other_words_in_the_tickets_language(db):
+    chat = Chat(db, call("escalate_to_human", reason="Lost", language="German"))
+    ticket = chat.say("Mein Paket ist weg").ticket
+    answers = [chat.say("Hallo?").answer for _ in range(5)]
+    assert len(set(answers)) == 5
+    assert all(ticket.id in answer and "Nachricht" in answer for answer in answers)
 
 
-def test_progress_starts_the_count_again(db):
-    script = [
-        "Eh?",
-        "Eh?",
-        call("get_order", order="1002"),
-        "Shipped.",
-        "It cost $42.00.",
-        "Eh?",
-        "Eh?",
-    ]
-    chat = Chat(db, *script)
-    assert {chat.say(f"Message {letter}").status for letter in "abcdef"} == {"answered"}
+def test_a_customer_whose_run_is_cancelled_is_told_nothing_of_tools(db, database):
+    chat = Chat(db, call("cancel_order"))
+    chat.say("Cancel it")
+    assert "cancel_order" in chat.agent.cancel("t").answer
+    assert "cancel_order" not in repr(tickets.conversation(database, "t"))
 
 
 def test_a_broken_backend_goes_to_a_person_and_not_to_the_customer(db, database):

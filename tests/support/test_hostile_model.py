@@ -11,7 +11,7 @@ import pytest
 from loopcap.agents.support import tickets
 from loopcap.agents.support.agent import support_agent
 from loopcap.agents.support.shop import importing, ledger
-from loopcap.agents.support.shop.exports import Reading
+from loopcap.agents.support.shop.exports.mapping import Reading
 from loopcap.testing import ScriptedModel, call
 from tests.support.shops import HEADINGS, ago
 
@@ -128,7 +128,7 @@ def check_privacy(outcome, orders, customer):
     """A stranger's id may come back only in the refusal that any unknown id gets."""
     own = [order for order in orders.values() if order["user_id"] == customer]
     shown = "\n".join([outcome.answer, *(call.result for call in outcome.evidence)])
-    shown = re.sub(r"I can't find order \S+ on your account\.", "", shown)
+    shown = re.sub(r"I can't find order .+? on your account\.", "", shown)
     assert set(re.findall(r"W\d{7}", shown)) <= {order["order_id"][1:] for order in own}
     assert set(re.findall(r"\b\d{12}\b", shown)) <= {order["tracking"] for order in own}
     products = {item["name"] for order in orders.values() for item in order["items"]}

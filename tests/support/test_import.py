@@ -103,7 +103,7 @@ def test_importing_twice_changes_nothing(database, tmp_path):
 def test_a_newer_export_updates_but_never_undoes_an_action(database, tmp_path):
     desk = own_desk(database)
     load(database, tmp_path, row(quantity=3), row(order="B-200", status="pending"))
-    act(desk, "return", "one mug from A-100", "first")
+    act(desk, "return", "A-100", "first", mug=1)
     act(desk, "cancellation", "B-200", "second")
     load(database, tmp_path, row(quantity=3, price="4.00"), row(order="B-200", status="shipped"))
     cancelled, returned = desk.orders("ann")

@@ -1,7 +1,8 @@
+import string
+
 import pytest
 
-from loopcap.agents.support import claims, replies
-from tests.support.shops import act
+from loopcap.agents.support import claims, phrases, replies
 
 
 @pytest.mark.parametrize(
@@ -37,15 +38,13 @@ def test_a_plain_request_for_a_person(text, wanted):
         "A member of our team will contact you shortly.",
     ],
 )
-def test_a_claim_with_no_record(desk, reply):
-    act(desk, "return", "headphones", customer="c1")
-    assert claims.is_unbacked(reply, desk.orders("c1"), "", "Cancel my order")
+def test_a_claim_with_no_record(reply):
+    assert claims.is_unbacked(reply, "", "Cancel my order")
 
 
 @pytest.mark.parametrize(
     "reply",
     [
-        "Your return of the headphones has been started.",
         "Order 1003 is pending, so it can still be cancelled.",
         "Order 1002 has not been cancelled.",
         "Items can be returned within 30 days.",
@@ -55,7 +54,17 @@ def test_a_claim_with_no_record(desk, reply):
         "Order 1001 was placed on 3 May and you can return it until 2 June.",
     ],
 )
-def test_what_is_on_record_or_claims_nothing(desk, reply):
-    act(desk, "return", "headphones", customer="c1")
+def test_what_is_on_record_or_claims_nothing(reply):
     policy = "A cancelled order is refunded within 2 business days."
-    assert not claims.is_unbacked(reply, desk.orders("c1"), policy)
+    assert not claims.is_unbacked(reply, policy)
+
+
+@pytest.mark.parametrize("language", phrases.PHRASES)
+def test_every_language_has_every_phrase_and_asks_for_words_that_code_accepts(language):
+    def fields(table):
+        parsed = {key: string.Formatter().parse(text) for key, text in table.items()}
+        return {key: {part[1] for part in parts} - {None} for key, parts in parsed.items()}
+
+    assert fields(phrases.PHRASES[language]) == fields(phrases.PHRASES["english"])
+    quoted = phrases.say(language, "confirm").split('"')[1::2]
+    assert [replies.consent(word, "return") for word in quoted] == [True, False]

@@ -1,11 +1,14 @@
 """The three paths through the graph, and the graph itself."""
 
+import ast
 from pathlib import Path
 
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.prebuilt import ToolNode
 
+import loopcap
+from loopcap import flow
 from loopcap.agent import program_of
 from loopcap.agents.support import tickets
 from loopcap.agents.support.graph import route_next_step
@@ -23,7 +26,7 @@ def test_resolution_in_one_turn(db):
 
 
 def test_resolution_in_two_turns_with_a_tool_call(db):
-    chat = Chat(db, call("track_delivery", order="the lamp"), "Your lamp is at the local depot.")
+    chat = Chat(db, call("track_delivery", order="1002"), "Your lamp is at the local depot.")
     outcome = chat.say("Where is my lamp?")
     assert (outcome.status, outcome.usage.cycles, outcome.ticket) == ("answered", 2, None)
     assert "JD55018274" in outcome.evidence[0].result
@@ -81,3 +84,22 @@ def test_the_drawings_match_the_compiled_graph(db):
     saved = (DOCS / "graph_ascii.txt").read_text(encoding="utf-8")
     assert edges(draw(graph, "ascii").decode()) == edges(saved), redraw
     assert (DOCS / "trace_visualization.png").read_bytes().startswith(b"\x89PNG")
+
+
+def imports_of(folder):
+    for path in folder.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom):
+                yield from (f"{node.module}.{alias.name}" for alias in node.names)
+            elif isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+
+
+def test_the_agent_is_built_from_public_names_its_files_and_its_store():
+    public = {f"{m.__name__}.{name}" for m in (loopcap, loopcap.agents, flow) for name in m.__all__}
+    public |= {"loopcap.user_code", "loopcap.agents.docs.readers.read_file"}  # Both read files.
+    modules = ("agents.support", "files", "store", "errors", "outcome", "text")
+    used = {name for name in imports_of(Path(tickets.__file__).parent) if name[:7] == "loopcap"}
+    inside = tuple(f"loopcap.{module}." for module in modules)
+    assert "loopcap.Agent" in used
+    assert {name for name in used - public if not name.startswith(inside)} == set()

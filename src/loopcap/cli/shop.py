@@ -214,9 +214,9 @@ def approve(
     as_json: AsJson = False,
 ) -> None:
     """Carry out a return or a cancellation whose refund is above your limit."""
-    from loopcap.agents.support import webhook
+    from loopcap.agents.support import phrases, webhook
     from loopcap.agents.support.agent import load_backend
-    from loopcap.agents.support.shop import sql, wording
+    from loopcap.agents.support.shop import sql
     from loopcap.agents.support.shop.desk import Desk
     from loopcap.agents.support.shop.refusals import Refusal
     from loopcap.agents.support.shop.rules import Rules
@@ -226,7 +226,7 @@ def approve(
     shop = sql.SAMPLE if sample else sql.OWN
     orders = load_backend(backend, database) if backend else sql.SqlBackend(database, shop)
     try:
-        receipt = wording.receipt(Desk(database, orders, Rules(), shop).approve(action))
+        receipt = phrases.receipt(Desk(database, orders, Rules(), shop).approve(action))
     except Refusal as refusal:
         raise UsageError(f"{action} was not carried out ({refusal.code}): {refusal}") from None
     webhook.flush(database)

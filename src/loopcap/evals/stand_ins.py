@@ -1,6 +1,5 @@
 """Swapping an agent's tools for stand-ins, which record a call and give the case's result."""
 
-import copy
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,7 +13,6 @@ from loopcap.evals.cases import Turn
 from loopcap.graphs.loop import Loop
 from loopcap.graphs.program import Program
 from loopcap.outcome import Evidence, Pending
-from loopcap.store.database import Database
 from loopcap.tools.parameters import Supplier, call_id
 from loopcap.tools.results import ToolResult
 from loopcap.tools.subagent import SubAgent
@@ -116,7 +114,7 @@ def tools_of(program: Program) -> dict[str, list[Tool]]:
     return found
 
 
-def with_stand_ins(program: Program, recorder: Recorder, scratch: Database) -> Program:
+def with_stand_ins(program: Program, recorder: Recorder) -> Program:
     """Return a copy of an agent that can change nothing: no action, escalation or webhook."""
 
     def swapped(loop: Loop) -> Loop:
@@ -124,11 +122,7 @@ def with_stand_ins(program: Program, recorder: Recorder, scratch: Database) -> P
             name: tool if isinstance(tool, SubAgent) else StandIn.of(tool, recorder)
             for name, tool in loop.tools.items()
         }
-        changed: Any = replace(loop, tools=tools)
-        if hasattr(loop, "desk"):  # The support agent looks there for its thread's tickets.
-            changed.desk = copy.copy(loop.desk)
-            changed.desk.db = scratch
-        return changed  # type: ignore[no-any-return]
+        return replace(loop, tools=tools)
 
     async def nothing(*_: Any) -> None:
         pass

@@ -104,7 +104,7 @@ class _User:
     def __init__(self, case: Case, program: Program, db: Database, live: Collection[str]) -> None:
         self.case, self.thread_id = case, new_id("t_")
         self.recorder = Recorder(tools_of(program), live, case.turns[0])
-        self.program = with_stand_ins(program, self.recorder, db)
+        self.program = with_stand_ins(program, self.recorder)
         self.host = Host(db, lambda _: self.program, self._watch, outputs={})
         self.trace: list[str] = []
 

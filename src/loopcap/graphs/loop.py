@@ -25,7 +25,6 @@ from loopcap.notes import GIVE_UP, LAST_TURN, note
 from loopcap.outcome import Ending
 from loopcap.runtime import endings
 from loopcap.runtime.run import Run, StopRun
-from loopcap.store.database import Database
 from loopcap.store.records import Call
 from loopcap.text import brief, storable, storable_json
 from loopcap.tools.admit import admit
@@ -240,10 +239,6 @@ class Loop:
     def confirms(self, message: str, waiting: Sequence[Call]) -> bool | None:
         """Tell whether a new message is a yes or a no to the calls that wait for approval."""
         return None
-
-    def on_store(self, db: Database) -> "Loop":
-        """Return this loop for a replay, in which threads and tickets are in another database."""
-        return self
 
     @property
     def reads_replies(self) -> bool:

@@ -23,7 +23,6 @@ from loopcap.models.profile import Profile
 from loopcap.outcome import Ending
 from loopcap.runtime.run import Run, StopRun
 from loopcap.store import inbox
-from loopcap.store.database import Database
 from loopcap.store.records import Call
 from loopcap.testing.recording import Ended, Instructions, Offer, RecordedRun, Reply, Stop
 from loopcap.testing.scripted import ScriptedModel
@@ -201,7 +200,7 @@ class Rehearsal(Program):
         return ending
 
 
-def rehearsal(today: Program, player: Player, scratch: Database) -> Rehearsal:
+def rehearsal(today: Program, player: Player) -> Rehearsal:
     limits: Any = player.recorded.agent.limits | {"seconds": _NO_DEADLINE, "cost_usd": None}
 
     def played(loop: Loop) -> Loop:
@@ -212,7 +211,7 @@ def rehearsal(today: Program, player: Player, scratch: Database) -> Rehearsal:
         loop = replace(loop, model=_TapeGuard(player), tools=tools)
         if callable(loop.instructions):
             loop.instructions = update_wrapper(lambda _: player.instructions(), loop.instructions)
-        return loop.on_store(scratch)
+        return loop
 
     inner = today.mapped(played)
     inner.loop.budget = replace(inner.loop.budget, **limits)

@@ -111,7 +111,7 @@ class _Stage:
     def play(self, recorded: RecordedRun) -> bool:
         """Return whether the run came to the recorded end, so that the next can follow."""
         player = Player(recorded, self.ids)
-        program = rehearsal(self.build(recorded.agent), player, self.db)
+        program = rehearsal(self.build(recorded.agent), player)
         self._operate(recorded)
         run_id = self._send(program, recorded.input, recorded.files, recorded.history)
         if run_id in self.programs:  # Today's agent takes the message as a yes or a no.

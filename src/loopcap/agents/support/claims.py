@@ -1,10 +1,6 @@
-"""Catching a reply that says something was done when no record shows it."""
+"""Catching a reply that says something was done in a model's own words."""
 
 import re
-from collections.abc import Sequence
-
-from loopcap.agents.support.shop import resolving
-from loopcap.agents.support.shop.orders import Order
 
 _DONE = (
     r"(started|initiated|processed|created|submitted|approved|accepted|arranged|opened|filed|"
@@ -55,8 +51,8 @@ _SENTENCE = re.compile(r"(?<=[.!?])\s+|\n+")
 _CLAUSE = re.compile(r"[,;:\u2014\u2013]|\b(?:and|but|so|because|as|since)\b")
 
 
-def is_unbacked(reply: str, orders: Sequence[Order], results: str, request: str = "") -> bool:
-    """Whether the reply claims an action that neither the orders nor this run's `results` show."""
+def is_unbacked(reply: str, results: str, request: str = "") -> bool:
+    """Tell whether the reply claims an action, in other words than this run's `results` use."""
     shown = _plain(results)
     wants_action = _ASKS_FOR_ACTION.search(_plain(request))
     for sentence in _SENTENCE.split(reply):
@@ -66,31 +62,10 @@ def is_unbacked(reply: str, orders: Sequence[Order], results: str, request: str 
         for clause in clauses[:-1] if plain.endswith("?") else clauses:
             if wants_action and _ALL_DONE.search(clause.strip()):
                 return True
-            for kind, pattern in _CLAIMS.items():
-                claim = pattern.search(clause)
-                is_firm = claim and not _HEDGED.search(clause[: claim.end()])
-                if is_firm and not _on_record(kind, plain, orders, results):
+            for pattern in _CLAIMS.values():
+                if (claim := pattern.search(clause)) and not _HEDGED.search(clause[: claim.end()]):
                     return True
     return False
-
-
-def _on_record(kind: str, sentence: str, orders: Sequence[Order], results: str) -> bool:
-    if kind == "other" or resolving.unknown_number(orders, sentence):
-        return False
-    meant = (
-        resolving.named_orders(orders, sentence)
-        or resolving.holding(orders, sentence)
-        or resolving.named_orders(orders, results)
-    )
-    if kind == "cancellation":
-        return bool(meant) and all(order.status == "cancelled" for order in meant)
-    return bool(meant) and all(_has_return(order, sentence) for order in meant)
-
-
-def _has_return(order: Order, sentence: str) -> bool:
-    named = resolving.named_items(order, sentence)
-    returned = [item.returned > 0 for item in named or order.items]
-    return order.status == "returned" or (all(returned) if named else any(returned))
 
 
 def _plain(text: str) -> str:

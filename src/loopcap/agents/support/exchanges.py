@@ -1,77 +1,78 @@
 """A thread as exchanges, each a customer's message and what came of it."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from langchain_core.messages import BaseMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
-from loopcap.agents.support import replies
-from loopcap.agents.support.shop.resolving import WHICH_ITEMS, WHICH_ORDER
-from loopcap.notes import is_request
+from loopcap.agents.support.tools import ACTIONS
+from loopcap.flow import is_request
 
-_FIGURE = re.compile(r"\w*\d\w+")
-_TICKET = re.compile(r"\bticket (is )?T-\w+")
+Asked = tuple[str, dict[str, Any]]  # a tool's name, and its arguments
+
+
+@dataclass(frozen=True)
+class Made:
+    """A call with its result. `state` and `code` are the ledger's."""
+
+    id: str
+    tool: str
+    args: dict[str, Any]
+    result: str
+    state: str
+    code: str = ""
+
+    @property
+    def is_unanswered_offer(self) -> bool:
+        return self.tool in ACTIONS and (self.state, self.code) == ("closed", "stopped")
+
+    @property
+    def is_decided(self) -> bool:
+        return self.tool in ACTIONS and self.state in ("done", "rejected")
 
 
 @dataclass
 class Exchange:
     request: str
-    results: list[ToolMessage] = field(default_factory=list)
+    calls: list[Made] = field(default_factory=list)
     answer: str = ""
+
+    @property
+    def offer(self) -> list[Asked]:
+        """The actions that were offered, if another message came in place of a yes or a no."""
+        return [(call.tool, call.args) for call in self.calls if call.is_unanswered_offer]
+
+    @property
+    def results(self) -> set[str]:
+        return {call.result for call in self.calls}
 
 
 def split(messages: Sequence[BaseMessage]) -> list[Exchange]:
     exchanges: list[Exchange] = []
+    arguments: dict[str | None, dict[str, Any]] = {}
     is_over = True
     for message in messages:
         # A yes or a no comes before the answer, and belongs to the exchange that asked for it.
-        if is_request(message) and (is_over or not exchanges[-1].results):
+        if is_request(message) and (is_over or not exchanges[-1].calls):
             exchanges.append(Exchange(message.text))
             is_over = False
         elif exchanges and isinstance(message, ToolMessage):
-            exchanges[-1].results.append(message)
-        elif exchanges and message.type == "ai":
-            is_over = not getattr(message, "tool_calls", None)
+            exchanges[-1].calls.append(_made(message, arguments.get(message.tool_call_id, {})))
+        elif exchanges and isinstance(message, AIMessage):
+            arguments |= {call["id"]: call["args"] for call in message.tool_calls}
+            is_over = not message.tool_calls
             exchanges[-1].answer = message.text if is_over else ""
     return exchanges or [Exchange("")]
 
 
-def stalled(exchanges: Sequence[Exchange]) -> int:
-    """How many of the latest messages in a row got the customer nothing new."""
-    streak = 0
-    earlier: list[Exchange] = []
-    for exchange in exchanges:
-        if _TICKET.search(exchange.answer):
-            streak, earlier = 0, []
-        elif _advances(exchange, earlier):
-            streak = 0
-        elif not replies.is_pleasantry(exchange.request):
-            streak += 1
-        earlier.append(exchange)
-    return streak
+def calling(calls: Sequence[Asked], thought: str = "") -> AIMessage:
+    asked = [{"id": None, "name": name, "args": args} for name, args in calls]
+    return AIMessage(thought, tool_calls=asked)
 
 
-def last_answer(before: Sequence[Exchange]) -> str:
-    """The latest answer that came from a tool, which is what "it" refers to."""
-    return next((exchange.answer for exchange in reversed(before) if exchange.results), "")
-
-
-def asks_which(result: str) -> bool:
-    return WHICH_ORDER in result or WHICH_ITEMS in result
-
-
-def _advances(exchange: Exchange, earlier: Sequence[Exchange]) -> bool:
-    known = [result.text for old in earlier for result in old.results]
-    if exchange.results:
-        return any(
-            result.response_metadata.get("state") == "rejected"
-            or (
-                result.text not in known and (result.status == "success" or asks_which(result.text))
-            )
-            for result in exchange.results
-        )
-    # With no call, an answer helps if it is new and draws on what was looked up before.
-    facts = set(_FIGURE.findall(" ".join(known)))
-    is_new = all(exchange.answer != old.answer for old in earlier)
-    return is_new and not facts.isdisjoint(_FIGURE.findall(exchange.answer))
+def _made(message: ToolMessage, args: dict[str, Any]) -> Made:
+    marks = message.response_metadata
+    result = message.text.removesuffix(f"\n\n{marks.get('remark')}")
+    state, code = marks.get("state", "done"), marks.get("code", "")
+    return Made(message.tool_call_id, message.name or "", args, result, state, code)

@@ -1,41 +1,58 @@
 """The ticket that a person gets. Code writes it, so that it works with the model down."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
-from loopcap.agents.support.exchanges import Exchange
-from loopcap.agents.support.shop import resolving, wording
+from loopcap import RunContext
+from loopcap.agents.support.exchanges import Exchange, Made
+from loopcap.agents.support.phrases import say
+from loopcap.agents.support.shop import naming, wording
+from loopcap.agents.support.shop.desk import Desk
 from loopcap.agents.support.shop.orders import Order
+from loopcap.agents.support.shop.refusals import NeedsPerson
 from loopcap.agents.support.shop.sql import SAMPLE
+from loopcap.agents.support.state import SupportNotes
+from loopcap.agents.support.tools import ACTIONS, ESCALATE
 from loopcap.outcome import Ticket
-from loopcap.runtime.endings import why_stopped
-from loopcap.runtime.run import Run
-from loopcap.store.records import Call
 from loopcap.store.tickets import id_for
 from loopcap.text import brief, call_text
 
+LOOKUP_SECONDS = 10
 RECALLED_MESSAGES = 3
-_REASONS = {
+REASONS = {
     "loop": "the agent was getting nowhere",
-    "requested": "a person was asked for",
-    "no_progress": "three messages in a row made no progress",
+    "requested": "the customer asked for a person, or for what only a person can do",
+    "no_progress": "the customer would have got the same answer a third time",
     "needs_person": "the shop's records did not allow a safe decision",
     "unconfirmed": "the shop's system did not confirm an action; see `loopcap shop actions`",
 }
-_OPENINGS = {
-    "requested": "I've passed this to a person on our team.",
-    "unconfirmed": "I couldn't confirm that this went through, so a person will check it.",
-}
 
 
-def ticket_for(run: Run, orders: list[Order], exchanges: Sequence[Exchange], shop: str) -> Ticket:
-    *before, now = exchanges[-RECALLED_MESSAGES - 1 :]
-    customer_id, reason = run.context["customer_id"], run.progress.stop or "cycles"
-    why = _REASONS.get(reason) or why_stopped(run).replace("I ", "the agent ")
-    why = f"{why}. {run.progress.detail}".strip()
-    tried = [_attempt(call) for call in run.calls.values()]
-    orders = _involved(orders, [*before, now], run)
+def reason_for(calls: Sequence[Made]) -> str | None:
+    """Say why these calls need a person, if they do."""
+    for call in calls:
+        if call.tool == ESCALATE and call.state == "done":
+            return "requested"
+        if call.state == "failed" and call.result.startswith(f"Error: {NeedsPerson.MARK}"):
+            return "needs_person"
+        if call.tool in ACTIONS and call.code == "unattended":  # A plain graph cannot ask.
+            return "needs_person"
+    return None
+
+
+async def ticket_for(
+    ctx: RunContext, desk: Desk, thread: Sequence[Exchange], reason: str, why: str
+) -> Ticket:
+    *before, now = thread[-RECALLED_MESSAGES - 1 :]
+    customer_id, orders = ctx.context["customer_id"], []
+    with suppress(Exception):  # The shop's own system may be what fails.
+        orders = await ctx.call(desk.orders, customer_id, seconds=LOOKUP_SECONDS)
+    orders = _involved(orders, [*before, now])
+    tried = [_attempt(call) for call in now.calls]
+    needs = (call.args.get("reason") for call in now.calls if call.tool == ESCALATE)
     sections = {
+        "Needs": [f"- {brief(str(need), 300)}" for need in needs if need],
         "Orders": wording.listing(orders).splitlines(),
         "Tried": [f"- {step['call']}: {step['result']}" for step in tried[:20]],
         "Earlier": [f"- {brief(e.request, 200)!r} got {brief(e.answer, 200)!r}" for e in before],
@@ -50,28 +67,35 @@ def ticket_for(run: Run, orders: list[Order], exchanges: Sequence[Exchange], sho
     details: dict[str, Any] = {
         "customer_id": customer_id,
         "request": now.request[:10_000],
+        "language": ctx.state(SupportNotes).language,
         "orders": [order.id for order in orders],
         "tried": tried,
         "reason": reason,
-        "sample": shop == SAMPLE,
+        "sample": desk.shop == SAMPLE,
     }
-    return Ticket(id=id_for(run.id), summary="\n".join(summary), **details)
+    return Ticket(id=id_for(ctx.run_id), summary="\n".join(summary), **details)
 
 
-def notice(ticket: Ticket, reason: str) -> str:
-    if reason == "held":
-        return f"I've added your message to ticket {ticket.id}. A person will reply here."
-    opening = _OPENINGS.get(reason, "I couldn't sort this out, so I've passed it to a person.")
-    return f"{opening} Your ticket is {ticket.id}. They will reply here."
+def notice(ticket: Ticket, reason: str, language: str) -> str:
+    opening = reason if reason in ("requested", "unconfirmed", "rest") else "unsolved"
+    return f"{say(language, opening)} {say(language, 'ticket', ticket=ticket.id)}"
 
 
-def _attempt(call: Call) -> dict[str, str]:
+def held_notice(ticket: Ticket, count: int, language: str) -> str:
+    """Acknowledge the count-th message on an open ticket, in other words than the one before."""
+    key = "held" if count < 2 else "held_still" if count % 2 else "held_again"
+    return say(language, key, ticket=ticket.id, count=count)
+
+
+def _attempt(call: Made) -> dict[str, str]:
     return {"call": brief(call_text(call.tool, call.args), 200), "result": brief(call.result, 400)}
 
 
-def _involved(orders: list[Order], exchanges: Sequence[Exchange], run: Run) -> list[Order]:
-    found = [order for e in exchanges for order in resolving.holding(orders, e.request)]
-    texts = [text for e in exchanges for text in (e.request, e.answer)]
-    texts += [text for call in run.calls.values() for text in (call.result, str(call.final_args))]
-    found += [order for text in texts for order in resolving.named_orders(orders, text)]
-    return [order for order in orders if order in found]
+def _involved(orders: Sequence[Order], thread: Sequence[Exchange]) -> list[Order]:
+    """Return the orders that the conversation names, or else the newest."""
+    calls = [call for exchange in thread for call in exchange.calls]
+    text = " ".join([*(f"{e.request} {e.answer}" for e in thread), *(c.result for c in calls)])
+    references = (str(call.args["order"]) for call in calls if call.args.get("order"))
+    named = [order for reference in references for order in naming.named(orders, reference)]
+    found = [order for order in orders if order in named or naming.is_mentioned(order, text)]
+    return found or list(orders[: wording.MAX_LISTED])

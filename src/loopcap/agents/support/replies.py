@@ -5,7 +5,7 @@ import re
 _YES = (
     r"y|yes+|yep|yeah?|yup|sure|confirm(ed)?|i confirm|correct|absolutely|definitely|go ahead|"
     r"do it|please do|proceed|agreed?|i agree|of course|sounds good|"
-    r"that('?s| is) (right|correct)|sí|si|oui|ja|sim|👍[🏻-🏿]?"
+    r"that('?s| is) (right|correct)|sí|sì|si|oui|ja|sim|👍[🏻-🏿]?"
 )
 # These may stand beside a yes. Alone, "thanks" or "that's fine" can as well be a polite no.
 _COURTESY = (
@@ -26,8 +26,6 @@ _VERBS = {
 # Words, with one comma, one full stop or exclamation marks between them. Nothing trails off.
 _WORD = r"[\w'👍🏻-🏿]+"
 _PLAINLY_WRITTEN = re.compile(rf"{_WORD}((\s+|(,|\.|!+)\s*){_WORD})*(\.| ?!+)?")
-_GREETING = r"hi|hello|hey|good (morning|afternoon|evening)"
-_THANKS = r"thanks?( you)?( a lot| so much| very much)?|thx|ok(ay)?|great|perfect|cheers|(good)?bye"
 _LONGEST_REPLY = 80
 
 _PERSON = (
@@ -68,11 +66,6 @@ def wants_person(text: str) -> bool:
     """The plainest ways to ask, which must work with any model or none."""
     words = _words(text[:1000])
     return bool(_WANTS_PERSON.search(words)) and not _REFUSES.search(words)
-
-
-def is_pleasantry(text: str) -> bool:
-    words = _words(text[: _LONGEST_REPLY + 1])
-    return _made_of(words, f"{_GREETING}|{_THANKS}", r"there|again|no|that'?s all|got it")
 
 
 def _words(text: str) -> str:

@@ -1,71 +1,70 @@
 """The seven tools. Each does a whole job, and its result is fit to show to the customer."""
 
-from collections.abc import Callable
-from functools import partial, wraps
+from collections.abc import Callable, Sequence
+from functools import wraps
 from typing import Annotated, Any, ParamSpec, TypeVar
 
+from langchain_core.tools import BaseTool
 from pydantic import Field
 
-from loopcap.agents.support.shop import free_text, resolving, wording
+from loopcap import ToolContext, ToolError, tool
+from loopcap.agents.support import phrases
+from loopcap.agents.support.shop import choosing, wording
+from loopcap.agents.support.shop.choosing import Units
 from loopcap.agents.support.shop.desk import Desk
 from loopcap.agents.support.shop.orders import Kind
 from loopcap.agents.support.shop.policies import Policies
 from loopcap.agents.support.shop.refunds import Proposal
 from loopcap.agents.support.shop.refusals import NeedsPerson
-from loopcap.agents.support.shop.resolving import Unclear, Wanted
-from loopcap.errors import ToolError
+from loopcap.flow import prepared
 from loopcap.text import brief, redact
-from loopcap.tools.declare import prepared, tool
-from loopcap.tools.tool import Tool, ToolContext
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 ACTIONS: dict[str, Kind] = {"start_return": "return", "cancel_order": "cancellation"}
+ESCALATE = "escalate_to_human"
 
-Which = Annotated[
-    str | None,
-    Field(description='An order number, an item\'s name, or "last". Leave out if not said.'),
-]
-Items = Annotated[
-    str | None,
-    Field(description='Names, with a count if fewer than all ("1 mug, lamp"), or "all".'),
-]
+Which = Annotated[str | None, Field(description="The order's number. Leave out if not said.")]
+Items = Annotated[list[Units] | str | None, Field(description="Leave out for the whole order.")]
+Arrival = Annotated[bool, Field(description="True if they ask when it will come.")]
+Part = Annotated[bool, Field(description="True if they want to keep a part of the order.")]
+Question = Annotated[str, Field(description="In English.")]
 
 
-def support_tools(desk: Desk, policies: Policies) -> list[Tool]:
+def support_tools(desk: Desk, policies: Policies) -> list[BaseTool]:
     def list_orders(call: ToolContext) -> str:
         """List the customer's orders with their items and status."""
-        orders = desk.orders(call.context["customer_id"])
-        return f"Your orders:\n{wording.listing(orders)}" if orders else resolving.NO_ORDERS
+        orders = desk.orders(_customer(call))
+        return f"Your orders:\n{wording.listing(orders)}" if orders else wording.NO_ORDERS
 
     def get_order(call: ToolContext, order: Which = None) -> str:
-        """Get the status, dates and total of an order."""
-        return _look_up(partial(free_text.describe, desk), call, order)
+        """Get the status, dates, total and earlier refunds of an order."""
+        return choosing.describe(desk, _customer(call), order)
 
-    def track_delivery(call: ToolContext, order: Which = None) -> str:
+    def track_delivery(call: ToolContext, order: Which = None, arrival: Arrival = False) -> str:
         """Find where a package is, with its tracking number."""
-        return _look_up(partial(free_text.track, desk), call, order)
+        return choosing.track(desk, _customer(call), order, arrival=arrival)
 
     def start_return(call: ToolContext, order: Which = None, items: Items = None) -> dict[str, Any]:
         """Return items for a refund. This asks the customer to confirm."""
-        return free_text.propose(desk, "return", *_about(call, order, items)).model_dump(
-            mode="json"
-        )
+        proposal = choosing.propose_return(desk, _customer(call), order, _units(items))
+        return proposal.model_dump(mode="json")
 
-    def cancel_order(call: ToolContext, order: Which = None) -> dict[str, Any]:
+    def cancel_order(call: ToolContext, order: Which = None, part: Part = False) -> dict[str, Any]:
         """Cancel an order. This asks the customer to confirm."""
-        return free_text.propose(desk, "cancellation", *_about(call, order)).model_dump(mode="json")
+        proposal = choosing.propose_cancellation(desk, _customer(call), order, part=part)
+        return proposal.model_dump(mode="json")
 
     def carry_out(call: ToolContext, **pinned: Any) -> str:
-        customer_id, proposal = call.context["customer_id"], Proposal(**pinned)
-        return wording.receipt(desk.carry_out(customer_id, proposal, call.idempotency_key))
+        action = desk.carry_out(_customer(call), Proposal(**pinned), call.idempotency_key)
+        return phrases.receipt(action, call.context["language"])
 
-    def search_policy(call: ToolContext, question: str | None = None) -> str:
+    def search_policy(call: ToolContext, question: Question) -> str:
         """Quote the shop's rules on returns, refunds, shipping, warranty or payment."""
-        return policies.quote(question or call.context["message"], call.context["passages"])
+        return policies.quote(question, call.context["passages"])
 
-    def escalate_to_human(reason: str | None = None) -> str:
+    def escalate_to_human(reason: str | None = None, order: Which = None) -> str:
         """Hand the conversation to a person."""
         return "A person will take over."
 
@@ -80,17 +79,19 @@ def support_tools(desk: Desk, policies: Policies) -> list[Tool]:
     ]
 
 
-def _about(call: ToolContext, order: str | None, items: str | None = None) -> tuple[str, Wanted]:
-    context = call.context
-    named = (order or "").strip(), (items or "").strip()
-    return context["customer_id"], Wanted(context["message"], *named, context["last_answer"])
+def fault(error: Exception) -> str:
+    """Describe a fault in the shop's own system, for a ticket."""
+    return brief(redact(f"{type(error).__name__}: {error}"), 300)
 
 
-def _look_up(find: Callable[[str, Wanted], str], call: ToolContext, order: str | None) -> str:
-    try:
-        return find(*_about(call, order))
-    except Unclear as choices:
-        return str(choices)
+def _customer(call: ToolContext) -> str:
+    return str(call.context["customer_id"])
+
+
+def _units(items: list[Units] | str | None) -> Sequence[Units]:
+    if isinstance(items, str):
+        return [] if items in ("", "all") else [Units(item=name) for name in items.split(", ")]
+    return items or []
 
 
 def _contained(function: Callable[P, T]) -> Callable[P, T]:
@@ -103,6 +104,6 @@ def _contained(function: Callable[P, T]) -> Callable[P, T]:
         except ToolError:
             raise
         except Exception as error:
-            raise NeedsPerson(brief(redact(f"{type(error).__name__}: {error}"), 300)) from error
+            raise NeedsPerson(fault(error)) from error
 
     return contained

@@ -8,7 +8,7 @@ from datetime import UTC, date, datetime
 from loopcap.agents.support import webhook
 from loopcap.agents.support.shop import ledger, refunds, wording
 from loopcap.agents.support.shop.ledger import Entry, Hold
-from loopcap.agents.support.shop.orders import SENT, Action, Item, Kind, Order, OrderBackend
+from loopcap.agents.support.shop.orders import SENT, UNSENT, Action, Item, Kind, Order, OrderBackend
 from loopcap.agents.support.shop.refunds import Proposal
 from loopcap.agents.support.shop.refusals import NeedsPerson, Refusal
 from loopcap.agents.support.shop.rules import Rules, already_closed
@@ -47,9 +47,11 @@ class Desk:
         ]
         return " ".join(facts)
 
-    def track(self, customer_id: str, order_id: str) -> str:
+    def track(self, customer_id: str, order_id: str, *, arrival: bool = False) -> str:
         order, _ = self._open(customer_id, order_id)
-        return " ".join([wording.status(order), *self._journeys(order)])
+        is_awaited = arrival and order.status in (*UNSENT, "shipped")
+        opening = wording.arrival(order) if is_awaited else wording.status(order)
+        return " ".join([opening, *self._journeys(order)])
 
     def propose(
         self, kind: Kind, customer_id: str, order_id: str, items: Mapping[str, int] | None = None
@@ -211,12 +213,16 @@ def _units(kind: Kind, order: Order, items: Mapping[str, int] | None) -> dict[in
     if not units:
         raise Refusal(f"No item of order {order.id} is chosen.", "quantity")
     if kind == "cancellation" and units != left:
-        raise Refusal(
-            f"I can only cancel a whole order, and order {order.id} has "
-            f"{wording.names(order.items)}.",
-            "whole_order_only",
-        )
+        raise whole_order_only(order)
     return dict(sorted(units.items()))
+
+
+def whole_order_only(order: Order) -> Refusal:
+    return Refusal(
+        f"I can only cancel a whole order, and order {order.id} has {wording.names(order.items)}. "
+        "I have changed nothing. You can ask me to cancel all of it, or ask for a person.",
+        "whole_order_only",
+    )
 
 
 def _lines(kind: Kind, order: Order, shown: Sequence[Item]) -> dict[int, int]:

@@ -2,10 +2,9 @@
 
 import threading
 
-from loopcap.agents.docs.passages import Passage
-from loopcap.agents.docs.retriever import Retriever
-from loopcap.agents.docs.words import terms
+from loopcap.agents import Retriever
 from loopcap.agents.support.shop import sql
+from loopcap.agents.support.shop.naming import words
 from loopcap.errors import ToolError
 from loopcap.store.database import Database
 
@@ -28,23 +27,10 @@ class Policies:
                     retriever.add(name, text)
                 self._retriever, self._indexed = retriever, current
         ranked = self._retriever.search(question, _CANDIDATES) if self._indexed else []
-        found = ranked[:passages]
-        if not any(_is_headed(passage, question) for passage in found):
-            found += [passage for passage in ranked if _is_headed(passage, question)][:1]
-        if not found:
+        if not ranked:
             raise ToolError(f"{NOT_COVERED} If you like, ask me for a person.")
-        return "\n".join(map(_quoted, found))
-
-
-def _is_headed(passage: Passage, question: str) -> bool:
-    """Whether the question names the passage's section, as "payment" or "warranty" does."""
-    return not set(terms(_section(passage))).isdisjoint(terms(question))
-
-
-def _section(passage: Passage) -> str:
-    return passage.heading.rpartition(" > ")[2]
-
-
-def _quoted(passage: Passage) -> str:
-    place = ", ".join(filter(None, (passage.name, _section(passage))))
-    return f'Our policy says: "{" ".join(passage.text.split())}" ({place})'
+        # A question that names a section, as "payment" or "warranty" does, gets that one too.
+        asked = {word for word in words(question) if len(word) > 4}
+        headed = [hit for hit in ranked if asked & words(hit.heading.rpartition(" > ")[2])]
+        found = dict.fromkeys(hit.text for hit in [*ranked[:passages], *headed[:1]])
+        return "\n".join(f'Our policy says: "{" ".join(text.split())}"' for text in found)

@@ -7,6 +7,7 @@ from loopcap.errors import ToolError
 Code = Literal[
     "unknown_order",
     "unknown_item",
+    "unclear",
     "quantity",
     "already_cancelled",
     "already_refunded",
@@ -22,6 +23,7 @@ Code = Literal[
     "partly_sent",
     "unconfirmed",
     "approval",
+    "undo",
     "backend",
 ]
 

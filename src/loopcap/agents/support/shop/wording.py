@@ -5,10 +5,11 @@ from datetime import date
 from decimal import Decimal
 
 from loopcap.agents.support.shop.money import minor_unit
-from loopcap.agents.support.shop.orders import Action, Item, Order, Parcel, TrackingEvent
-from loopcap.agents.support.shop.refunds import Proposal
+from loopcap.agents.support.shop.orders import SENT, Action, Item, Order, Parcel, TrackingEvent
 
 MAX_LISTED = 10
+NO_ORDERS = "I can't find any orders on your account."
+_OUTLINED = {"pending": "not shipped yet", "processing": "not shipped yet", "shipped": "on its way"}
 _STATES = {
     "pending": "is pending and has not shipped yet",
     "processing": "is being prepared and has not shipped yet",
@@ -34,14 +35,6 @@ def names(items: Sequence[Item]) -> str:
     listed = [f"{i.quantity} x {i.name}" if i.quantity > 1 else i.name for i in items[:MAX_LISTED]]
     return ", ".join(listed) + (
         f" and {len(items) - len(listed)} more" if items[MAX_LISTED:] else ""
-    )
-
-
-def priced(items: Sequence[Item], currency: str) -> str:
-    return "\n".join(
-        f"- {i.quantity} x {i.name} at {money(i.price, currency)}"
-        + ("" if i.paid is None else f" (you paid {money(i.paid, currency)} in all)")
-        for i in items
     )
 
 
@@ -81,6 +74,12 @@ def listing(orders: Sequence[Order]) -> str:
     return "\n".join(lines)
 
 
+def arrival(order: Order) -> str:
+    """Answer "when will it come?". No order system gives loopcap a date."""
+    stage = "It is on its way" if order.status in SENT else "It has not shipped yet"
+    return f"No delivery date is known for order {order.id} ({names(order.items)}). {stage}."
+
+
 def journey(parcel: Parcel, events: Sequence[TrackingEvent]) -> str:
     facts = (("Carrier", parcel.carrier), ("Tracking number", parcel.tracking_id))
     label = " ".join(f"{name}: {value}." for name, value in facts if value)
@@ -91,38 +90,22 @@ def journey(parcel: Parcel, events: Sequence[TrackingEvent]) -> str:
     return f"{label} Latest update, {day(last.at)}: {last.description.rstrip('.')}{place}."
 
 
-def offer(proposal: Proposal) -> str:
-    verb = "start a return from" if proposal.kind == "return" else "cancel"
-    currency = proposal.currency
-    extras = {
-        "Shipping": proposal.shipping,
-        "Fees": proposal.fees,
-        "Less what was already refunded": proposal.already_refunded,
-    }
-    lines = [f"I can {verb} order {proposal.order_id}:", priced(proposal.items, currency)]
-    lines += [f"- {name}: {money(amount, currency)}" for name, amount in extras.items() if amount]
-    lines.append(f"The refund would be {money(proposal.amount, currency)}.")
-    if proposal.needs_approval:
-        lines.append("A person on our team has to approve it first.")
-    return "\n".join(lines)
-
-
-def question(proposals: Sequence[Proposal]) -> str:
-    return "\n".join([*map(offer, proposals), "Shall I go ahead? Please answer yes or no."])
-
-
-def receipt(action: Action) -> str:
-    done = (
-        f"Your return from order {action.order_id} is started"
-        if action.kind == "return"
-        else f"Order {action.order_id} is cancelled"
-    )
-    refund = money(action.amount, action.currency)
-    return f"{done}: {names(action.items)}. Refund: {refund}. Your reference is {action.id}."
-
-
 def record(action: Action, *, is_held: bool = False) -> str:
     return (
         f"On {day(action.created_at)} you asked for the {action.kind} of {names(action.items)}, "
         f"with a refund of {money(action.amount, action.currency)} (reference {action.id})."
     ) + (" It is waiting for our team's approval." if is_held else "")
+
+
+def label(name: str) -> str:
+    """Return a name as one short line of printable text, as a model is shown it."""
+    return " ".join("".join(c if c.isprintable() else " " for c in name[:120]).split())
+
+
+def outline(order: Order) -> str:
+    """Describe an order to a model in one line."""
+    lines = list(order.lines.items())[:30]
+    items = (f"{i.quantity} x " * (i.quantity > 1) + label(name) for name, i in lines)
+    stage = _OUTLINED.get(_stage(order), _stage(order))
+    placed = f"{order.placed_at.day} {order.placed_at:%B}"
+    return f"order {label(order.id)} ({stage}, placed {placed}): {', '.join(items)}"

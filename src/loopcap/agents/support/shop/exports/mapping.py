@@ -6,6 +6,7 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from loopcap.agents.support.shop.exports.layouts import COUNTS, FIELDS, LINE_MONEY, ORDER_MONEY
 from loopcap.agents.support.shop.exports.sheets import Sheet
@@ -100,7 +101,7 @@ def as_toml(sheet: Sheet, known: Mapping[str, str], proposed: Mapping[str, str])
 def load(path: Path) -> tuple[dict[str, str], dict[str, str]]:
     """Return the columns and the statuses of a mapping file."""
     try:
-        tables = {"columns": {}, "statuses": {}} | tomllib.loads(read_text(path))
+        tables: dict[str, Any] = {"columns": {}, "statuses": {}} | tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{path} is not valid TOML: {error}.") from None
     if len(tables) > 2 or not all(

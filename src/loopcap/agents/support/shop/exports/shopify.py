@@ -129,7 +129,9 @@ def rows(order: Record) -> Iterator[Record]:
             "shipped" if journeys & _MOVING else status if journeys - {"delivered"} else "delivered"
         )
     totals = ("subtotal_price", "total_discounts", "total_tax", "total_price")
-    shared = order | {name: _money(order, name) for name in (*totals, "original_total_duties")}
+    shared: dict[str, Any] = order | {
+        name: _money(order, name) for name in (*totals, "original_total_duties")
+    }
     shared |= {
         "email": order.get("email") or (order.get("customer") or {}).get("email"),
         "currency": order.get("presentment_currency") or order.get("currency"),

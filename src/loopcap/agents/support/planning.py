@@ -1,0 +1,158 @@
+"""Turning the requests that a model read into calls, and checking them against the facts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from loopcap.agents.support.exchanges import Asked, Exchange
+from loopcap.agents.support.reading import FOR_A_PERSON, Request
+from loopcap.agents.support.shop import naming
+from loopcap.agents.support.shop.orders import Order
+from loopcap.agents.support.tools import ACTIONS, ESCALATE
+
+_ACTING = ("return", "cancel", "remove")
+_POLICIES = {"damaged": "an item arrived damaged or broken", "exchange": "exchange an item"}
+_CAN_DO = "track an order, return or cancel it, explain our policies, or get you a person"
+# Two wordings each, so that no answer is the one before.
+_REMARKS = {
+    "no": ("Okay, I haven't changed anything.", "Understood. Everything stays as it is."),
+    "wait": (
+        "Take your time. I haven't changed anything, and won't until you tell me to.",
+        "No hurry. Nothing happens until you ask me again.",
+    ),
+    "yes": (
+        "There is nothing to confirm right now. Tell me what you would like me to do.",
+        f"I have no offer open for you. I can {_CAN_DO}.",
+    ),
+    "other": (
+        f"That is something I can't help with. I can {_CAN_DO}.",
+        "I'm afraid I don't know about that. If you ask me for a person, our team will answer.",
+    ),
+    "thanks": ("You're welcome.", "Glad to help."),
+    "hello": (f"Hello! I can {_CAN_DO}.", "Hello! Tell me what you need."),
+}
+
+
+@dataclass
+class Situation:
+    """All that is known when a message has been read."""
+
+    orders: Sequence[Order]
+    before: Sequence[Exchange]
+    message: str
+    has_offer: bool  # the message came in place of a yes or a no
+
+    @property
+    def offer(self) -> list[Asked]:
+        return self.before[-1].offer if self.has_offer and self.before else []
+
+
+def plan(requests: Sequence[Request], now: Situation) -> tuple[list[Asked], str]:
+    """Return the calls to make, and what to say besides their results."""
+    if now.offer and not any(call.is_decided for e in now.before for call in e.calls):
+        # Nothing is done yet, so to take it back is to turn it down.
+        requests = [replace(r, kind="no") if r.kind == "undo" else r for r in requests]
+    requests = [r for r in requests if not any(_overrules(other, r, now) for other in requests)]
+    requests = [_grounded(r, requests, now) if r.kind in _ACTING else r for r in requests]
+    calls = [call for request in requests for call in _calls(request, now)]
+    calls += _returns([r for r in requests if r.kind == "return"], now.orders)
+    kinds = {request.kind for request in requests}
+    calls += _kept_offer(calls, kinds, now)
+    unique = [call for number, call in enumerate(calls) if call not in calls[:number]]
+    if unique:
+        kinds &= {"other"} | ({"no", "wait"} if now.offer and not kinds & {*_ACTING} else set())
+    remarks = (texts[len(now.before) % 2] for kind, texts in _REMARKS.items() if kind in kinds)
+    return unique, next(remarks, "")
+
+
+def _calls(request: Request, now: Situation) -> list[Asked]:
+    which = {"order": reference} if (reference := request.order or request.item) else {}
+    if request.kind in (*FOR_A_PERSON, "person"):
+        topic = _POLICIES.get(request.kind)
+        quoted: list[Asked] = [("search_policy", {"question": topic})] if topic else []
+        return [*quoted, (ESCALATE, {"reason": f"{request.kind}: {request.gist}", **which})]
+    calls: dict[str, Asked] = {
+        "track": ("track_delivery", which),
+        "arrival": ("track_delivery", {**which, "arrival": True}),
+        "details": ("get_order", which),
+        "cancel": ("cancel_order", which),
+        "remove": ("cancel_order", {**which, "part": True}),
+        "list": ("list_orders", {}),
+        "policy": ("search_policy", {"question": request.gist}),
+    }
+    return [calls[request.kind]] if request.kind in calls else []
+
+
+def _returns(requests: Sequence[Request], orders: Sequence[Order]) -> list[Asked]:
+    """Make one call for all that comes from the same order."""
+    groups: dict[tuple[str, ...], dict[str, Any]] = {}
+    for request in requests:
+        args = groups.setdefault(_ids(request, orders), {})
+        if request.order:
+            args["order"] = request.order
+        if request.item:
+            count = {"quantity": request.quantity} if request.quantity else {}
+            args.setdefault("items", []).append({"item": request.item, **count})
+    return [("start_return", args) for args in groups.values()]
+
+
+def _kept_offer(calls: Sequence[Asked], kinds: set[str], now: Situation) -> list[Asked]:
+    """Return what is left of the open offer. A yes also brings back one that has just lapsed."""
+    tools = {tool for tool, _ in calls}
+    if ESCALATE in tools:
+        return []
+    if tools & ACTIONS.keys():  # A new action replaces it, unless only a part is answered.
+        is_kept = "no" not in kinds and ("yes" in kinds or len(now.offer) > 1)
+        return [call for call in now.offer if is_kept and call[0] not in tools]
+    if kinds & {"no", "wait"}:
+        return []
+    if "yes" in kinds and not now.offer:
+        for exchange in reversed(now.before[-3:]):
+            if any(call.tool in ACTIONS for call in exchange.calls):
+                return exchange.offer
+    return now.offer
+
+
+def _overrules(request: Request, other: Request, now: Situation) -> bool:
+    """Tell whether two readings of one wish conflict, and `request` is the one to follow."""
+    if request.item and other.item and request.kind != "remove":
+        is_same = request.item == other.item
+    else:
+        is_same = not {*_ids(request, now.orders)}.isdisjoint(_ids(other, now.orders))
+    loses_to = {
+        "return": ("missing", "exchange", "undo"),
+        "cancel": ("remove", "change", "undo"),
+        "damaged": ("return",),
+        "track": ("arrival", "missing"),
+    }
+    return is_same and request.kind in loses_to.get(other.kind, ())
+
+
+def _grounded(request: Request, requests: Sequence[Request], now: Situation) -> Request:
+    """Take back a choice that the customer's words do not settle, so that they are asked."""
+    chosen = [order for order in now.orders if order.id in _ids(request, now.orders)]
+    alike = [order for order in now.orders if order.status in {o.status for o in chosen}]
+    if request.order:
+        said = " ".join([now.message, *(f"{e.request} {e.answer}" for e in now.before)])
+        names = naming.words(" ".join(label for order in chosen for label in order.lines))
+        is_named = (
+            request.order == naming.LAST
+            or any(naming.is_mentioned(order, said) for order in chosen)
+            or (not request.item and names & naming.words(now.message))
+        )
+        return (
+            request if is_named or now.has_offer or not alike[1:] else replace(request, order=None)
+        )
+    if not request.item or now.has_offer:
+        return request
+    name = naming.words(request.item)
+    heard = name & naming.words(now.message)
+    taken = {other.item for other in requests}
+    rivals = (label for order in alike for label in order.lines if label not in taken)
+    if heard and heard != name and any(heard <= naming.words(label) for label in rivals):
+        return replace(request, item=" ".join(sorted(heard)))
+    return request
+
+
+def _ids(request: Request, orders: Sequence[Order]) -> tuple[str, ...]:
+    return tuple(order.id for order in naming.named(orders, request.order or request.item))

@@ -1,0 +1,105 @@
+"""Reading a message with a model that writes under a grammar: a line for each request."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from loopcap.agents.support.shop import naming, wording
+from loopcap.agents.support.shop.orders import Order
+
+ABOUT_AN_ORDER = ("track", "arrival", "details", "return", "cancel", "remove")
+FOR_A_PERSON = ("damaged", "missing", "exchange", "change", "undo")
+GENERAL = ("list", "policy", "person", "yes", "no", "wait", "hello", "thanks", "other")
+LANGUAGES = [
+    "English",
+    "Spanish",
+    "French",
+    "German",
+    "Italian",
+    "Portuguese",
+    "Dutch",
+    "Polish",
+    "Swedish",
+    "Danish",
+    "Turkish",
+    "Russian",
+    "Ukrainian",
+    "Greek",
+    "Arabic",
+    "Hebrew",
+    "Hindi",
+    "Chinese",
+    "Japanese",
+    "Korean",
+    "Vietnamese",
+    "Indonesian",
+]
+MAX_REQUESTS = 4
+_VAGUE = {
+    "unspecified": (None, None),
+    "not listed": (None, naming.NOT_LISTED),
+    "latest order": (naming.LAST, None),
+}
+_LINE = re.compile(
+    r"- (?P<gist>[^=]*)=> (?P<kind>\w+)"
+    r"(: (order (?P<order>.+)|(?P<item>.+?)( from order (?P<source>.+?))?"
+    r"( \((all|only (?P<count>\d{1,4}))\))?))?"
+)
+_NUMBER = re.compile(r"(?<![\w.,$€£-])[A-Za-z]{0,4}-?\d{3,20}(?![\w-]|[.,]\d)")
+
+
+@dataclass(frozen=True)
+class Request:
+    """One thing that a message asks for. With no order and no item, it does not say which."""
+
+    kind: str
+    gist: str  # in English
+    order: str | None = None
+    item: str | None = None
+    quantity: int | None = None  # None for all
+
+
+def grammar(orders: Sequence[Order], message: str) -> str:
+    """Return a Lark grammar in which the only items are those of these orders."""
+    # Denied the number that the customer gave, the model would write another order's.
+    numbers = [*_NUMBER.findall(message)[:MAX_REQUESTS], *(order.id for order in orders)]
+    whole = [*_VAGUE, *(f"order {wording.label(number)}" for number in numbers)]
+    units: dict[str, int] = {}
+    for order in orders:
+        for name, item in list(order.lines.items())[: naming.MAX_ITEMS]:
+            shown = wording.label(name)
+            units[shown] = max(item.quantity, units.get(shown, 0))
+            if sum(name in other.lines for other in orders) > 1:
+                units[f"{shown} from order {wording.label(order.id)}"] = item.quantity
+    counted = (f'{_any_of([name])} " (" COUNT ")"' for name, most in units.items() if most > 1)
+    single = [name for name, most in units.items() if most == 1]
+    kinds = _any_of([kind for kind in (*ABOUT_AN_ORDER, *FOR_A_PERSON) if kind != "return"])
+    rules = {
+        "start": f"({_any_of(LANGUAGES)}) line{{1,{MAX_REQUESTS}}}",
+        "line": f'"\\n- " GIST "=> " (about | {_any_of(GENERAL)})',
+        "about": f'({kinds}) ": " TARGET | "return: " RETURNED',
+        "GIST": "/[^=\\n]{3,80}/",
+        "TARGET": _any_of([*whole, *units]),
+        "RETURNED": " | ".join([_any_of([*whole, *single]), *counted]),
+        "COUNT": '"all" | /only [1-9][0-9]{0,3}/',
+    }
+    return "\n".join(["%llguidance {}", *(f"{name}: {rule}" for name, rule in rules.items())])
+
+
+def parse(text: str) -> tuple[str, list[Request]]:
+    """Return the language and the requests. There are none if the text breaks the format."""
+    language, *lines = text.strip().split("\n")
+    requests = []
+    for line in lines:
+        found = _LINE.fullmatch(line)
+        if not found or found["kind"] not in (*ABOUT_AN_ORDER, *FOR_A_PERSON, *GENERAL):
+            return language, []
+        order, item = _VAGUE.get(found["item"], (found["order"] or found["source"], found["item"]))
+        quantity = int(found["count"]) if found["count"] else None
+        requests.append(Request(found["kind"], found["gist"].strip(), order, item, quantity))
+    return language, requests
+
+
+def _any_of(texts: Sequence[str]) -> str:
+    return " | ".join(json.dumps(text, ensure_ascii=False) for text in texts)
