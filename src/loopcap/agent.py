@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Generic, TypedDict, TypeVar, Unpack, cast
 
 from langchain_core.messages import HumanMessage
 from langchain_core.tools import BaseTool
-from langgraph.graph.state import CompiledStateGraph
+from langgraph.graph.state import CompiledStateGraph, StateGraph
 from langgraph.types import Checkpointer
 from pydantic import BaseModel
 
@@ -64,6 +64,18 @@ class ResumeOptions(TypedDict, total=False):
     by: str | None
 
 
+class GraphOptions(TypedDict, total=False):
+    """What `from_graph` takes, as `Agent` does."""
+
+    name: str | None
+    budget: Budget | None
+    db: str | os.PathLike[str] | None
+    deps: Any
+    hooks: Iterable[object]
+    escalate: Escalate | None
+    price: tuple[float, float] | None
+
+
 class Agent(Generic[Output]):
     """A model with tools, in a loop that always ends, on threads that survive a crash."""
 
@@ -111,6 +123,27 @@ class Agent(Generic[Output]):
         )
         self._program = Program(loop, loop.name, escalate, is_named=name is not None)
         self._db = db
+
+    @staticmethod
+    def from_graph(
+        app: StateGraph[Any, Any, Any, Any] | CompiledStateGraph[Any, Any, Any, Any],
+        *,
+        tools: Iterable[Callable[..., Any] | BaseTool] = (),
+        input: Callable[[str, Mapping[str, Any]], Any] | None = None,  # noqa: A002
+        answer: Callable[[Any], Any] | None = None,
+        **options: Unpack[GraphOptions],
+    ) -> "Agent[Any]":
+        """Run a LangGraph app of your own, unchanged, with the same promises.
+
+        `tools` marks the graph's tools by name. An unmarked one is an action.
+        `input(message, context)` gives the graph's input, and `answer(state)` the answer.
+        """
+        from loopcap.graphs.own.program import OwnProgram
+
+        options["hooks"] = [*options.get("hooks", ()), FlagFigures()]
+        agent = Agent[Any](default_hooks=False, **options)
+        agent._program = OwnProgram.of(agent._program, app, tools, input, answer)
+        return agent
 
     def run(
         self,
@@ -237,7 +270,7 @@ class Agent(Generic[Output]):
         """Offer this agent to another, as part of that agent's run: one budget and one ledger."""
         if not (name := name or self._program.identity):
             raise UsageError("A sub-agent needs a name. Give Agent(name=) or as_tool(name=).")
-        return SubAgent.of(self._program, name, description)
+        return self._program.as_tool(name, description)
 
     def compile(self, checkpointer: Checkpointer = None) -> CompiledStateGraph[Any]:
         """Return the plain LangGraph graph. The budget holds, but there is no ledger."""

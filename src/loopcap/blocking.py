@@ -23,7 +23,10 @@ _Jobs = SimpleQueue[Callable[[], None]]
 _CANCELLING_SECONDS = 3.0
 # While this is true, the store raises LockedError at once, for the caller to try again.
 caller_retries = contextvars.ContextVar("loopcap_caller_retries", default=False)
-
+# Where users' coroutines run, if not on the loop that we keep for them.
+users_loop: contextvars.ContextVar[asyncio.AbstractEventLoop | None] = contextvars.ContextVar(
+    "loopcap_users_loop", default=None
+)
 
 _PACKAGE = str(Path(__file__).parent) + os.sep
 _own_loops: WeakSet[asyncio.AbstractEventLoop] = WeakSet()
@@ -37,9 +40,17 @@ class OutOfTimeError(TimeoutError):
     """The time limit was ours, and not one inside the work."""
 
 
+class _DaemonThreads(ThreadPoolExecutor):
+    """Sync code that hangs must keep neither other runs from a thread, nor the process alive."""
+
+    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        return _in_thread(partial(fn, *args, **kwargs))
+
+
 @cache
 def _loop(name: str, _process: int) -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
+    loop.set_default_executor(_DaemonThreads())
 
     def serve() -> None:
         while True:
@@ -56,6 +67,26 @@ def claim_loop() -> None:
     _own_loops.add(asyncio.get_running_loop())
 
 
+def spare_loop() -> asyncio.AbstractEventLoop:
+    """Return a loop for users' coroutines while their usual one is blocked, waiting for them."""
+    return _loop("loopcap-spare", os.getpid())
+
+
+async def on_own_loop(work: Coroutine[Any, Any, T]) -> T:
+    """Do work on a loop that no user's code can block. Their coroutines still run on this one."""
+    if (here := asyncio.get_running_loop()) in _own_loops:
+        return await work
+    loop, ended = _loop("loopcap", os.getpid()), Future[asyncio.Task[T]]()
+    cancel = _start(loop, work, ended, here)
+    waiting = asyncio.wrap_future(ended)
+    try:
+        return (await asyncio.shield(waiting)).result()
+    except asyncio.CancelledError:
+        cancel()
+        await waiting
+        raise
+
+
 @cache
 def _store_threads(_process: int) -> ThreadPoolExecutor:
     # Not the loop's own executor, which slow sync models and hooks can fill.
@@ -70,29 +101,40 @@ def _idle_threads(_process: int) -> list[_Jobs]:
 
 def blocking(work: Coroutine[Any, Any, T]) -> T:
     """Wait for a coroutine from sync code, even in a notebook. Ctrl-C cancels it cleanly."""
-    if threading.current_thread().name in ("loopcap", "loopcap-user"):
+    if threading.current_thread().name in ("loopcap", "loopcap-user", "loopcap-spare"):
         # An async tool made a blocking call, so a shared loop is the one waiting.
         return _in_thread(partial(asyncio.run, work)).result()
-    loop = _loop("loopcap", os.getpid())
     ended: Future[asyncio.Task[T]] = Future()
-    tasks: list[asyncio.Task[T]] = []
-
-    def start() -> None:
-        claim_loop()
-        tasks.append(loop.create_task(work))
-        tasks[0].add_done_callback(ended.set_result)
-
-    loop.call_soon_threadsafe(start)
+    cancel = _start(_loop("loopcap", os.getpid()), work, ended, None)
     try:
         while not ended.done():
             # Windows notices Ctrl-C only between waits.
             with suppress(TimeoutError):
                 ended.result(timeout=0.5)
     except BaseException:
-        loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+        cancel()
         ended.result()
         raise
     return ended.result().result()
+
+
+def _start(
+    loop: asyncio.AbstractEventLoop,
+    work: Coroutine[Any, Any, T],
+    ended: Future[asyncio.Task[T]],
+    for_users: asyncio.AbstractEventLoop | None,
+) -> Callable[[], object]:
+    """Begin work on a loop of ours, and return a function that cancels it."""
+    tasks: list[asyncio.Task[T]] = []
+
+    def start() -> None:
+        claim_loop()
+        users_loop.set(for_users)
+        tasks.append(loop.create_task(work))
+        tasks[0].add_done_callback(ended.set_result)
+
+    loop.call_soon_threadsafe(start)
+    return partial(loop.call_soon_threadsafe, lambda: tasks[0].cancel())
 
 
 async def without_exit(work: Awaitable[T]) -> T:
@@ -121,7 +163,8 @@ async def call_user(function: Callable[..., Any], /, *args: Any, **kwargs: Any) 
         return result
     if asyncio.get_running_loop() not in _own_loops:
         return await without_exit(result)
-    return await on_loop(_loop("loopcap-user", os.getpid()), without_exit(result))
+    loop = users_loop.get() or _loop("loopcap-user", os.getpid())
+    return await on_loop(loop, without_exit(result))
 
 
 async def on_loop(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) -> T:

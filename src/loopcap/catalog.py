@@ -2,6 +2,9 @@
 
 from functools import cache
 from importlib import import_module
+from pathlib import Path
+
+from langgraph.graph.state import CompiledStateGraph, StateGraph
 
 from loopcap import user_code
 from loopcap.agent import Agent, program_of
@@ -35,9 +38,25 @@ def load_agent(spec: Spec, db: str | Database | None) -> Agent:
         raise UsageError(
             f"{spec.source!r} is not an agent. Use {', '.join(READY)} or FILE.py:NAME."
         )
-    found = user_code.load_object(spec.source)
+    return as_agent(load_object(spec.source), spec.source)
+
+
+def load_object(source: str) -> object:
+    file, _, name = user_code.absolute(source).rpartition(":")
+    if file.endswith(".json"):
+        from loopcap import langgraph_json
+
+        return langgraph_json.load(Path(file), name)
+    return user_code.load_object(source)
+
+
+def as_agent(found: object, source: str) -> Agent:
+    """Take an agent, or a bare graph, whose tools then all count as actions."""
+    if isinstance(found, StateGraph | CompiledStateGraph):
+        return Agent.from_graph(found)
     if not isinstance(found, Agent):
-        raise UsageError(f"{spec.source} is a {type(found).__name__}. It must be a loopcap Agent.")
+        kind = type(found).__name__
+        raise UsageError(f"{source} is a {kind}. It must be a loopcap Agent or a LangGraph graph.")
     return found
 
 

@@ -12,6 +12,7 @@ class Located(BaseModel):
     """Where in a run an event happened."""
 
     parent: str | None = None  # the id of the call to the sub-agent that caused it
+    node: str | None = None  # of a user's own graph; in a subgraph, `outer/inner`
 
 
 class RunStarted(BaseModel):
@@ -20,6 +21,12 @@ class RunStarted(BaseModel):
     type: Literal["run_started"] = "run_started"
     run_id: str
     thread_id: str
+
+
+class NodeStarted(Located):
+    """A node of a user's own graph begins. It begins again after a pause or a crash."""
+
+    type: Literal["node_started"] = "node_started"
 
 
 class ModelCalled(Located):
@@ -93,6 +100,7 @@ class RunEnded(BaseModel):
 
 Event = Annotated[
     RunStarted
+    | NodeStarted
     | ModelCalled
     | TextDelta
     | Thought

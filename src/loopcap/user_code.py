@@ -16,9 +16,9 @@ _loading = threading.RLock()
 
 
 def absolute(reference: str) -> str:
-    """`FILE.py:NAME` in a form that works from any folder."""
+    """`FILE.py:NAME`, or `langgraph.json:NAME`, in a form that works from any folder."""
     file, _, name = reference.rpartition(":")
-    if not file.endswith(".py") or not name.isidentifier():
+    if not ((file.endswith(".py") and name.isidentifier()) or (file.endswith(".json") and name)):
         raise UsageError(f"{reference!r} should be FILE.py:NAME, such as shop.py:agent.")
     return f"{Path(file).expanduser().resolve()}:{name}"
 

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from loopcap.graphs.program import Program
 
 Own = Annotated[
-    list[str] | None, typer.Argument(metavar="[FILE.py:NAME]...", help="Agents of your own.")
+    list[str] | None,
+    typer.Argument(metavar="[FILE.py:NAME]...", help="Your agents or graphs, or a langgraph.json."),
 ]
 Documents = Annotated[
     list[Path] | None,
@@ -43,20 +44,29 @@ def programs(
     chat: Sequence[str] = (),
 ) -> "list[Program]":
     """The user's agents, then the ready ones that have data and whose names are still free."""
-    from loopcap import user_code
-
     if settings.db:  # A support agent in the user's file must find the server's tickets.
         os.environ["LOOPCAP_DB"] = settings.db
     ready: dict[str, dict[str, Any]] = {"support": {"sample": sample}, "qa": {"sample": sample}}
     if documents or sample:
         ready["docs"] = ready["plan"] = {"paths": open_documents(documents, sample).paths}
     with redirect_stdout(sys.stderr):
-        built = [_built(settings, user_code.absolute(source), {}, chat) for source in own]
+        built = [
+            _built(settings, source, {}, chat) for source in _sources(own, sample or documents)
+        ]
     taken = {program.name for program in built}
     if any(program.serving.has_users for program in built):
         taken.add("support")  # Or a customer could choose it, and its rules, over the shop's own.
     free = [name for name in ready if name not in taken]
     return built + [_built(settings, name, ready[name], chat) for name in free]
+
+
+def _sources(own: list[str], has_others: object) -> list[str]:
+    from loopcap import langgraph_json, user_code
+
+    if not (own or has_others) and Path("langgraph.json").is_file():
+        own = ["langgraph.json"]
+    listed = [langgraph_json.sources(Path(o)) if o.endswith(".json") else [o] for o in own]
+    return [user_code.absolute(source) for sources in listed for source in sources]
 
 
 def _built(

@@ -16,7 +16,7 @@ def run(
     settings: Settings,
     message: Message = None,
 ) -> None:
-    """Run an agent of your own."""
+    """Run an agent or a LangGraph graph of your own."""
     import sys
     from contextlib import redirect_stdout
 

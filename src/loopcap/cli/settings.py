@@ -52,6 +52,7 @@ class ModelSettings(ModelChoice):
     max_cycles: Annotated[int | None, typer.Option(help="Model turns for each run.")] = None
     max_tool_calls: Annotated[int | None, typer.Option(help="Tool calls for each run.")] = None
     max_tokens: Annotated[int | None, typer.Option(help="Tokens for each run.")] = None
+    max_steps: Annotated[int | None, typer.Option(help="Steps of your own graph.")] = None
     max_seconds: Annotated[float | None, typer.Option(help="Seconds for each run.")] = None
     max_cost: Annotated[float | None, typer.Option(help="Dollars for each run.")] = None
     mcp: Annotated[
@@ -67,6 +68,7 @@ class ModelSettings(ModelChoice):
             "cycles": self.max_cycles,
             "tool_calls": self.max_tool_calls,
             "tokens": self.max_tokens,
+            "steps": self.max_steps,
             "seconds": self.max_seconds,
             "cost_usd": self.max_cost,
         }

@@ -19,6 +19,8 @@ _STYLES = {"Action": "cyan", "Observation": "green", "Error": "red", "Note": "ye
 
 def lines_of(event: events.Event, show: Show | None = None) -> list[Line]:
     match event:
+        case events.NodeStarted():
+            return [("Node", event.node or "")]
         case events.Thought():
             return [("Thought", event.text)]
         case events.ToolCalled():

@@ -9,7 +9,7 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
-from loopcap import catalog, user_code
+from loopcap import catalog
 from loopcap.agent import Agent
 from loopcap.errors import LoopcapError, UsageError
 from loopcap.evals.cases import Case
@@ -87,10 +87,8 @@ def _loaded(reference: str) -> Any:
     if ":" not in reference:
         ready = ", ".join(catalog.READY)
         raise UsageError(f"{reference!r} is not an agent. Use {ready} or FILE.py:NAME.")
-    found = user_code.load_object(reference)
-    if not (isinstance(found, Agent) or callable(found)):
-        raise UsageError(_not_an_agent(found))
-    return found
+    found = catalog.load_object(reference)
+    return found if callable(found) else catalog.as_agent(found, reference)
 
 
 def _not_an_agent(found: object) -> str:

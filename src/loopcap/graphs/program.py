@@ -147,11 +147,16 @@ class Program:
             settings=kept.settings | spec.model_settings,
             fallback=old.fallback,
         )
-        budget = Budget(**{**asdict(self.loop.budget), **spec.budget})
         tools = by_name([*self.loop.tools.values(), *more_tools])
-        loop = replace(self.loop, model=model, budget=budget, tools=tools)
-        limits = {k: v for k, v in spec.budget.items() if v != getattr(self.loop.budget, k)}
-        return replace(self, loop=loop, mcp=spec.mcp or self.mcp, limits=self.limits | limits)
+        loop = replace(self.loop, model=model, tools=tools)
+        return replace(self, loop=loop, mcp=spec.mcp or self.mcp).limited(spec.budget)
+
+    def limited(self, limits: Mapping[str, Any]) -> Self:
+        """Return a copy with these parts of the budget changed."""
+        old = self.loop.budget
+        changed = {name: limit for name, limit in limits.items() if limit != getattr(old, name)}
+        loop = replace(self.loop, budget=replace(old, **limits))
+        return replace(self, loop=loop, limits=self.limits | changed)
 
     def mapped(self, change: Callable[[Loop], Loop]) -> Self:
         """Return a copy in which this loop and those of all its sub-agents are changed."""
@@ -161,6 +166,9 @@ class Program:
             if isinstance(tool, SubAgent)
         }
         return replace(self, loop=change(replace(self.loop, tools={**self.loop.tools, **tools})))
+
+    def as_tool(self, name: str, description: str) -> SubAgent:
+        return SubAgent.of(self, name, description)
 
     def under(self, parent: Loop) -> Self:
         """Return this agent as a sub-agent. It gets the parent's model and `deps` if it has

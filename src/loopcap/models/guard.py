@@ -143,7 +143,7 @@ class ModelGuard:
                 if not (run.journal and run.draining()):
                     run.usage.cycles += 1  # Or a hook with a timeout could ask without end.
                 raise
-        run.record("reply", message={name: v for name in _TAPED if (v := getattr(reply, name))})
+        tape_reply(run, reply)
         return reply
 
     async def _first_reply(self, run: Run, request: ModelRequest) -> AIMessage:
@@ -286,6 +286,10 @@ class ModelGuard:
 
     def advice(self, fault: Fault) -> str:
         return fault.advice(self.name, key_advice(self.name, self.api_key_env))
+
+
+def tape_reply(run: Run, reply: AIMessage) -> None:
+    run.record("reply", message={name: v for name in _TAPED if (v := getattr(reply, name))})
 
 
 def fallbacks(models: Model | Sequence[Model] | None) -> ModelGuard | None:

@@ -52,12 +52,12 @@ def allowance(run: Run, prices: Prices, estimate: int) -> int:
     return min(tokens, int(dollars / per_token)) if per_token else tokens
 
 
-def charge(run: Run, prices: Prices, reply: AIMessage, estimate: int) -> None:
+def charge(run: Run, prices: Prices, reply: AIMessage, estimate: int, cycles: int = 1) -> None:
     """Count a cycle. Where the server reports no usage, estimates stand in."""
     counted: Any = reply.usage_metadata or {}
     read = counted.get("input_tokens") or estimate
     written = counted.get("output_tokens") or int(window.size(reply) / window.CHARS_PER_TOKEN)
-    run.usage.cycles += 1
+    run.usage.cycles += cycles
     run.usage.input_tokens += read
     run.usage.output_tokens += written
     if (cost := prices.cost_of(reply, read, written)) is not None:

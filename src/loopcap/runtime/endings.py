@@ -24,6 +24,8 @@ def why_stopped(run: Run) -> str:
         "model_error": "the model failed",
         "plan_failed": "no plan worked",
         "rejected": "the plan was rejected",
+        "declined": "a person said no",
+        "diverged": "a node that ran again asked for another action",
         "cancelled": "the run was cancelled",
         "superseded": "a newer message came before the decision",
         "error": "the run failed",

@@ -24,6 +24,7 @@ from loopcap.store.records import Call, Progress, new_id
 T = TypeVar("T")
 _adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 _current: ContextVar["Run | None"] = ContextVar("loopcap_run", default=None)
+at_node: ContextVar[str | None] = ContextVar("loopcap_node", default=None)  # of a user's graph
 
 
 class StopRun(Signal):
@@ -71,6 +72,8 @@ class Shared:
     ledger: dict[str, Call]
     events: list[Event] = field(default_factory=list)  # not yet committed
     taped: list[str] = field(default_factory=list)  # likewise
+    entered: list[Call] = field(default_factory=list)  # likewise
+    graph_rows: Callable[[], Mapping[str, bytes | None]] = dict  # hands over a graph's changes
     states: list[tuple[Progress, Any]] = field(default_factory=list)
     commit_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     fault: BaseException | None = None  # a failed commit, after which nothing may happen
@@ -146,6 +149,7 @@ class Run:
     def enter(self, call: Call) -> None:
         call.position, call.parent = len(self.ledger), self.parent
         self.ledger[call.id] = self.calls[call.id] = call
+        self.shared.entered.append(call)
 
     def state(self, kind: type[T]) -> T:
         """Return this run's one instance of a dataclass or pydantic model. Commits store it."""
@@ -174,8 +178,9 @@ class Run:
 
     def emit(self, event: Event) -> None:
         """Tell the listener now. The event is stored with the next commit."""
-        if self.parent and isinstance(event, Located):
-            event.parent = event.parent or self.parent
+        if isinstance(event, Located):
+            event.parent = event.parent or self.parent or None
+            event.node = event.node or at_node.get()
         if not isinstance(event, TextDelta):
             self.shared.events.append(event)
         if self.listener:
@@ -215,6 +220,7 @@ class Run:
                 self.record("ending", status=ending.status, reason=ending.reason, waiting=waiting)
             self.snapshot()
             events, taped, shared.events, shared.taped = shared.events, shared.taped, [], []
+            calls, shared.entered = [*{c.id: c for c in (*shared.entered, *calls)}.values()], []
             try:
                 await uninterrupted(
                     self.journal.commit,
@@ -224,6 +230,7 @@ class Run:
                     calls=calls,
                     events=events,
                     taped=taped,
+                    graph=shared.graph_rows(),
                     ending=ending,
                     waits=ending is not None and bool(self.waiting),
                 )

@@ -1,6 +1,6 @@
 """A run's writes. Each step is one fenced transaction."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -8,7 +8,7 @@ from langchain_core.messages import BaseMessage
 
 from loopcap.events import Event
 from loopcap.outcome import Ending
-from loopcap.store import history, schema, tape, tickets
+from loopcap.store import graph_rows, history, schema, tape, tickets
 from loopcap.store.leases import Lease
 from loopcap.store.records import Call, RunRecord
 
@@ -59,6 +59,7 @@ class Journal:
         calls: Sequence[Call] = (),
         events: Sequence[Event] = (),
         taped: Sequence[str] = (),
+        graph: Mapping[str, bytes | None] | None = None,
         ending: Ending | None = None,
         waits: bool = False,
     ) -> None:
@@ -80,6 +81,7 @@ class Journal:
                 connection.execute(_ADD_CALL, added)
             update_calls(connection, run_id, [c for c in calls if c.id in self._stored_calls])
             tape.add(connection, run_id, taped)
+            graph_rows.write(connection, self.record.thread_id, graph or {})
             changes["last_event"] = add_events(connection, self.record, events)
             if ending:
                 changes |= ending_columns(ending, is_open=waits)

@@ -131,7 +131,8 @@ class Call:
         )
 
     def pending(self) -> Pending:
-        args = {"question": self.result} if self.state == "question" else self.final_args
+        is_asked_by_tool = self.state == "question" and self.code != "interrupt"
+        args = {"question": self.result} if is_asked_by_tool else self.final_args
         return Pending(id=self.id, kind=self.state, tool=self.tool, args=args)  # type: ignore[arg-type]
 
 

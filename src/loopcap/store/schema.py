@@ -110,6 +110,14 @@ tape = sa.Table(
     sa.Index("ix_tape_run_id", "run_id"),
 )
 
+graph_rows = sa.Table(
+    "graph_rows",
+    metadata,
+    _belongs_to("thread", primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+)
+
 request_keys = sa.Table(
     "request_keys",
     metadata,

@@ -16,6 +16,7 @@ from loopcap.testing.recording import (
     Offer,
     RecordedRun,
     Recording,
+    Returned,
     Typed,
 )
 from loopcap.text import brief, call_text
@@ -118,7 +119,7 @@ def _steps(run: RecordedRun, prompts: bool) -> Iterator[_Step]:
             yield _Step("decision", f"a person decides: {', '.join(entry.verdicts.values())}")
         elif isinstance(entry, Typed):
             yield _Step("message", f"{brief(entry.text, 80)!r} is taken as a yes or a no")
-        elif not isinstance(entry, Instructions):
+        elif not isinstance(entry, Instructions | Returned):
             yield _Step("model", "the model is asked", offered if prompts else {})
     if is_open:
         yield _Step("ending", "it is not over", is_cut=True)

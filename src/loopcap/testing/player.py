@@ -24,7 +24,7 @@ from loopcap.outcome import Ending
 from loopcap.runtime.run import Run, StopRun
 from loopcap.store import inbox
 from loopcap.store.records import Call
-from loopcap.testing.recording import Ended, Instructions, Offer, RecordedRun, Reply, Stop
+from loopcap.testing.recording import Ended, Instructions, Offer, RecordedRun, Reply, Returned, Stop
 from loopcap.testing.scripted import ScriptedModel
 from loopcap.tools.subagent import SubAgent
 from loopcap.tools.tool import Function, Tool, tool_context
@@ -92,6 +92,9 @@ class Player:
             raise Ask(then.result if then.state == "question" else "(answered later)")
         if waits_as == "unknown":
             then = replace(then, state="unknown")
+        for entry in self.recorded.tape:
+            if isinstance(entry, Returned) and entry.position == then.position and then.ran:
+                self.run.shared.caches["returned", self._calling().id] = entry.value
         if then.state != "done":
             await self._failure(then)
         return {"none": None, "empty": ""}.get(then.code, then.result)

@@ -56,6 +56,14 @@ class Reply(Entry):
         return fields
 
 
+class Returned(Entry):
+    """What a tool of a user's graph returned, where that was more than its text."""
+
+    kind: Literal["returned"]
+    position: int
+    value: str
+
+
 class Stop(Entry):
     """A request that got no reply: the model failed, or time, tokens or money ran out."""
 
@@ -96,7 +104,8 @@ class Typed(Entry):
 
 _CANCELLED = ("cancelled", None)
 Taped = Annotated[
-    Offer | Instructions | Reply | Stop | Ended | Decision | Typed, Field(discriminator="kind")
+    Offer | Instructions | Reply | Returned | Stop | Ended | Decision | Typed,
+    Field(discriminator="kind"),
 ]
 
 

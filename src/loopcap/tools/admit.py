@@ -72,7 +72,7 @@ class Twins:
 
 
 def _stands_against(other: Call, call: Call) -> bool:
-    happened = other.state in _COUNT_AS_DONE and other.code != "answered"
+    happened = other.state in _COUNT_AS_DONE and other.code not in ("answered", "handoff")
     return other is not call and happened and (other.ran or other.position < call.position)
 
 

@@ -17,7 +17,7 @@ from loopcap.tools.parameters import Function, ToolContext, hints_of, parts_of, 
 from loopcap.tools.schemas import json_schema, model_of_function, model_of_tool, split_docstring
 from loopcap.tools.tool import NAME, Approval, Tool
 
-_MARKS = ("read_only", "idempotent", "repeatable", "approval", "when", "timeout")
+MARKS = ("read_only", "idempotent", "repeatable", "approval", "when", "timeout")
 
 
 @overload
@@ -118,7 +118,7 @@ def _declare(source: Any, **marks: Any) -> Tool:
     elif inspect.ismethod(source) and isinstance(source.__func__, Tool):  # @classmethod over @tool
         source = source.__func__.__get__(source.__self__)
     elif isinstance(source, partial) and isinstance(source.func, Tool):
-        marks = {name: getattr(source.func, name) for name in _MARKS} | marks
+        marks = {name: getattr(source.func, name) for name in MARKS} | marks
         source = partial(source.func.function, *source.args, **source.keywords)
     if isinstance(source, Tool):
         made = source.model_copy(update=marks)

@@ -122,7 +122,7 @@ class ToolGuard:
         call = self.call
         if not call.has_result or said is None or isinstance(said, _RefusedError | Paused):
             return
-        text = _error_text(said) if isinstance(said, Exception) else _text(said)
+        text = error_text(said) if isinstance(said, Exception) else _text(said)
         if text != call.result:
             is_read = self.tool.read_only and call.ran
             state = ("failed" if isinstance(said, Exception) else "done") if is_read else call.state
@@ -135,7 +135,7 @@ class ToolGuard:
         elif isinstance(said, Ask):
             self.call.settle("question", str(said.question))
         elif isinstance(said, ToolError):
-            self.call.settle("failed", _error_text(said))
+            self.call.settle("failed", error_text(said))
         elif said is None:
             raise UsageError("wrap_tool_call returned None. Return call_next(call), or a result.")
         else:
@@ -185,7 +185,7 @@ class ToolGuard:
             if self.run.seconds_left <= 0:
                 call.settle_as("time")
             else:
-                call.settle("failed", _error_text(error))
+                call.settle("failed", error_text(error))
             return False
         if problem:
             call.settle_as("arguments", call.tool, problem)
@@ -217,7 +217,7 @@ class ToolGuard:
             except Ask as ask:
                 call.settle("question", str(ask.question))
             except Exception as error:
-                call.settle("failed", _error_text(error))
+                call.settle("failed", error_text(error))
                 if not tool.read_only and not isinstance(error, ToolError):
                     advice = "" if isinstance(error, TimeoutError | ConnectionError) else _ADVICE
                     call.settle("unknown", f"{call.result} {_UNKNOWN} {advice}".strip())
@@ -298,7 +298,7 @@ async def is_offered(run: Run, ctx: RunContext, tool: Tool) -> bool:
     try:
         return tool.when is None or bool(await run.call(tool.when, ctx))
     except Exception as error:
-        run.notice_once(f"{tool.name} is not offered, as its `when` failed. {_error_text(error)}")
+        run.notice_once(f"{tool.name} is not offered, as its `when` failed. {error_text(error)}")
         return False
 
 
@@ -313,7 +313,7 @@ def _text(result: Any) -> str:
     return result if isinstance(result, str) else to_json(result, fallback=str).decode()
 
 
-def _error_text(error: BaseException) -> str:
+def error_text(error: BaseException) -> str:
     said = redact(str(error))
     if isinstance(error, ToolError):
         return f"Error: {said}"

@@ -1,0 +1,1 @@
+"""A user's own LangGraph app, run unchanged under the same guards as the loop."""
