@@ -29,8 +29,13 @@ def test_the_migrations_make_the_tables_that_the_code_declares(db):
     package = Path(loopcap.__file__).parent
     for tables in package.glob("agents/**/tables.py"):
         import_module(".".join(tables.relative_to(package.parent).with_suffix("").parts))
+
+    def is_declared(name, *_):
+        return not str(name).startswith("search_index")  # It differs between the databases.
+
+    options = {"version_table": VERSION_TABLE, "include_name": is_declared}
     with Database.open(db).read() as connection:
-        context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
+        context = MigrationContext.configure(connection, opts=options)
         assert compare_metadata(context, schema.metadata) == []
 
 

@@ -33,6 +33,8 @@ STRANGER_GETS = {
     "GET /v1/inbox": 403,
     "GET /v1/counts": 403,
     "GET /v1/me": 200,
+    "GET /v1/overview": 403,
+    "GET /metrics": 403,
     "GET /v1/owners": 403,
     "DELETE /v1/owners/{owner}": 403,
     "POST /v1/tickets/{ticket_id}/reopen": 403,

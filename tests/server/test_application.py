@@ -165,3 +165,35 @@ def test_a_ticket_counts_unanswered_messages_and_can_be_reopened(db):
         api.ok("POST", f"{path}/close")
         user.say("Let me talk to a person", thread_id="t")
         assert "another open ticket" in api.post(f"{path}/reopen").json()["detail"]
+
+
+def test_search_keeps_owners_apart(api):
+    for owner in ("u1", "u2"):
+        api.customer(owner).say(f"status of the lamp of {owner}x", thread_id=owner)
+    api.say("lamp", agent="private", owner="u1")
+    api.say("lamp", agent="clerk", owner="u1", trial=True)
+    user = api.customer("u1")
+
+    def hits(client, **params):
+        return [thread["thread_id"] for thread in client.ok("GET", "/v1/threads", params=params)]
+
+    assert len(hits(api, q="lamp")) == 4
+    assert hits(user, q="lamp") == hits(user, q="lamp", owner="u2") == ["u1"]
+    assert hits(user, status="answered") == ["u1"]
+    assert hits(user, q="u2x") == hits(user, q="lamp", agent="private") == []
+    assert (hits(user, q="get_order"), hits(api, q="get_order")) == ([], ["u2", "u1"])
+    assert user.get("/v1/threads?tool=get_order").status_code == 403
+
+
+def test_the_overview_and_the_metrics_agree(api):
+    for text in ("status", "status", "break", "refund"):
+        api.say(text, agent="clerk")
+    clerk = api.ok("GET", "/v1/overview?hours=24&spans=7&utc_offset=-5")["agents"]["clerk"]
+    runs = {status: sum(amounts) for status, amounts in clerk["runs"].items()}
+    assert (runs, sum(clerk["reasons"]["model_error"])) == ({"answered": 2, "failed": 1}, 1)
+    assert {
+        'loopcap_runs_total{agent="clerk",status="answered"} 2',
+        'loopcap_run_duration_seconds_bucket{agent="clerk",le="+Inf"} 3',
+        'loopcap_tool_calls_total{agent="clerk",tool="get_order"} 2',
+        'loopcap_waiting_calls{agent="clerk"} 1',
+    } <= set(api.get("/metrics").text.splitlines())

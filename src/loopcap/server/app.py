@@ -17,7 +17,7 @@ from loopcap.errors import LoopcapError, UsageError
 from loopcap.extras import version
 from loopcap.server.gate import Gate, SignIn
 from loopcap.server.refusals import Refusal, explain
-from loopcap.server.routes import agents, agui, inbox, owners, runs, threads, tickets
+from loopcap.server.routes import agents, agui, inbox, overview, owners, runs, threads, tickets
 from loopcap.server.routes.needs import BEARER
 from loopcap.server.service import Service
 from loopcap.store.threads import find
@@ -43,9 +43,10 @@ def create_app(
     )
     app.state.service = service
     api = APIRouter(prefix="/v1", dependencies=[BEARER], responses=_REFUSALS)
-    for module in (agents, runs, threads, inbox, owners, tickets, agui):
+    for module in (agents, runs, threads, inbox, owners, tickets, overview, agui):
         api.include_router(module.router)
     app.include_router(api)
+    app.include_router(overview.prometheus, dependencies=[BEARER], responses=_REFUSALS)
     for kind in (HTTPException, RequestValidationError, LoopcapError):
         app.add_exception_handler(kind, explain)
 

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 from weakref import WeakValueDictionary
@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from fastapi import HTTPException
 
 from loopcap.blocking import uninterrupted
-from loopcap.errors import UsageError
+from loopcap.errors import StoreError, UsageError
 from loopcap.graphs.program import Program
 from loopcap.runtime import runner
 from loopcap.server import queries
@@ -28,7 +28,9 @@ from loopcap.store.database import Database
 from loopcap.store.decisions import Decisions
 from loopcap.store.inbox import Message, thread_for_key
 from loopcap.store.records import RunRecord, new_id
+from loopcap.store.search import indexing
 
+INDEX_SECONDS = 30
 _log = logging.getLogger("loopcap.server")
 
 
@@ -67,10 +69,19 @@ class Service:
         await self._dispatcher.start()
         self.feed.open()
         self.roster.start(self.db)
+        self._indexer = asyncio.create_task(self._keep_indexed())
 
     async def stop(self) -> None:
+        self._indexer.cancel()
         await self._dispatcher.stop()
         self.feed.close()
+
+    async def _keep_indexed(self) -> None:
+        """A search indexes what is new first, and this keeps that little."""
+        while True:
+            with suppress(StoreError):
+                await asyncio.to_thread(indexing.catch_up, self.db, self._indexer.done)
+            await asyncio.sleep(INDEX_SECONDS)
 
     def find_thread(self, connection: sa.Connection, visitor: Visitor, thread_id: str) -> Any:
         """The thread's row, if the visitor may see it."""

@@ -39,6 +39,7 @@ class Run(Outcome):
     created_at: datetime
     budget: dict[str, int | float | None]
     context: dict[str, Any]
+    waiting_since: datetime | None
     asks_customer: bool  # it waits for an end user's yes or no
     is_served: bool  # if not, a call can be rejected but cannot run
 
@@ -91,12 +92,14 @@ class Thread(BaseModel):
 
 
 def operator_run(roster: Roster, record: RunRecord, outcome: Outcome) -> Run:
+    since = record.progress.waiting_since
     return Run(
         **dict(outcome),
         agent=record.spec.name,
         created_at=moment(record.created_at),
         budget=record.spec.budget,
         context=record.context,
+        waiting_since=moment(since) if since else None,
         asks_customer=_asks_customer(roster.serving(record.spec.name), outcome),
         is_served=roster.serves(record),
     )

@@ -146,6 +146,8 @@ def apply(
 
 
 def requeue(connection: sa.Connection, run: RunRecord, decided: Sequence[Call]) -> None:
+    run.progress.stop_waiting()
+    threads.touch(connection, run.thread_id)
     journal.update_calls(connection, run.id, decided)
     events = [call.finished() for call in decided if call.has_result]
     changes = {

@@ -8,6 +8,7 @@ from pydantic_core import from_json
 from loopcap.store.database import Database
 from loopcap.store.outbox import outbox
 from loopcap.store.schema import HAS_WORK, runs, threads, tickets
+from loopcap.store.search import indexing
 
 _BATCH = 500
 
@@ -27,6 +28,8 @@ def prune(db: Database, older_than_seconds: float) -> int:
             still_quiet = threads.delete().where(threads.c.id.in_(ids), ~has_work, ~has_ticket)
             deleted += connection.execute(still_quiet).rowcount
         if len(ids) < _BATCH:
+            if deleted:
+                indexing.purge(db)
             return deleted
 
 
@@ -52,6 +55,7 @@ def erase(db: Database, thread_ids: Sequence[str], owner: str | None = None) -> 
             if owner is not None and start == 0:
                 _drop_customer(connection, owner)
             deleted += connection.execute(threads.delete().where(threads.c.id.in_(batch))).rowcount
+    indexing.purge(db)
     return deleted
 
 

@@ -111,6 +111,7 @@ def ask_cancel(db: Database, thread_id: str, run_id: str | None = None) -> list[
             if run.status == "queued" and run.last_event == 0:
                 ending = Ending(status="cancelled", answer="Cancelled before it started.")
                 changes |= journal.ending_columns(ending, is_open=False)
+                threads.touch(connection, thread_id)
             connection.execute(runs.update().where(runs.c.id == run.id), changes)
         return [run.id for run in chosen]
 

@@ -1,5 +1,6 @@
 """A run's writes. Each step is one fenced transaction."""
 
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -44,6 +45,7 @@ class Journal:
             record = RunRecord.of(connection.execute(_READ_RUN, {"run": seen.id}).one())
             if record != seen:
                 return None
+            record.progress.stop_waiting()
             record.takeovers += record.status == "running"
             started = {"status": "running", "takeovers": record.takeovers}
             connection.execute(_UPDATE_RUN, {"run": record.id, **started})
@@ -65,6 +67,8 @@ class Journal:
     ) -> None:
         run_id = self.record.id
         changes: dict[str, Any] = {"run": run_id, "progress": progress}
+        if waits:
+            changes["progress"] = progress | {"waiting_since": time.time()}
         cycles = progress["usage"]["cycles"]
         if messages or cycles != self._cycles or any(call.has_result for call in calls):
             changes["takeovers"] = 0  # It has made a step.

@@ -2,6 +2,7 @@
 
 import secrets
 import string
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -156,10 +157,17 @@ class Progress(BaseModel):
     plan: list[Step] | None = None
     draft: str = ""  # text that was streamed before a cancel
     clock_from: float = 0  # a person's retry starts the time limit again
+    waited: float = 0  # seconds, for people
+    waiting_since: float | None = None
     escalated: bool = False
     ticket: Ticket | None = None
     states: dict[str, Any] = {}  # the typed states of graphs and hooks, by their class's name
     children: dict[str, "Progress"] = {}  # sub-agents, by the id of the call to each
+
+    def stop_waiting(self) -> None:
+        if self.waiting_since is not None:
+            self.waited += max(time.time() - self.waiting_since, 0.001)
+            self.waiting_since = None
 
     def with_children(self) -> list["Progress"]:
         return [self, *(each for child in self.children.values() for each in child.with_children())]

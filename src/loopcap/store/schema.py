@@ -5,6 +5,7 @@ import sqlalchemy as sa
 metadata = sa.MetaData()
 # A query must repeat this word for word to use the partial index on it.
 HAS_WORK = sa.text("(status IN ('queued', 'running') OR (is_open AND cancel_asked))")
+IS_UNINDEXED = sa.text("indexed_at <> updated_at")  # likewise
 
 
 def _belongs_to(table: str, *, primary_key: bool = False) -> sa.Column[str]:
@@ -26,6 +27,14 @@ threads = sa.Table(
     sa.Column("name", sa.Text),  # of the one agent that may use it; without it, any may
     # An operator wrote it in the owner's name, so the owner does not see it.
     sa.Column("is_trial", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("indexed_at", sa.Double, nullable=False, server_default="0"),
+    sa.Index(
+        "ix_threads_unindexed",
+        "updated_at",
+        "id",
+        sqlite_where=IS_UNINDEXED,
+        postgresql_where=IS_UNINDEXED,
+    ),
 )
 
 # A run holds the first and the last message of its exchange: `input` and `answer`.
@@ -148,4 +157,32 @@ ticket_replies = sa.Table(
     sa.Column("author", sa.Text, nullable=False),
     sa.Column("text", sa.Text, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
+)
+
+# A run's terms, between spaces. Over them lies `search_index`: FTS5 in SQLite, GIN in Postgres.
+search_entries = sa.Table(
+    "search_entries",
+    metadata,
+    sa.Column(
+        "id",
+        sa.BigInteger().with_variant(sa.Integer, "sqlite"),
+        primary_key=True,
+        autoincrement=False,
+    ),
+    _belongs_to("run"),
+    sa.Column("thread_id", sa.Text, nullable=False, index=True),
+    sa.Column("is_counted", sa.Boolean, nullable=False),  # in `tallies`
+    sa.Column("words", sa.Text, nullable=False),
+    sa.Index("ix_search_entries_run", "run_id"),
+)
+
+tallies = sa.Table(
+    "tallies",
+    metadata,
+    sa.Column("hour", sa.Integer, primary_key=True),
+    sa.Column("agent", sa.Text, primary_key=True),
+    sa.Column("metric", sa.Text, primary_key=True),
+    sa.Column("label", sa.Text, primary_key=True),
+    sa.Column("amount", sa.Double, nullable=False),
+    sqlite_with_rowid=False,
 )

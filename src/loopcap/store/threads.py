@@ -44,6 +44,12 @@ def lock(connection: sa.Connection, thread_id: str) -> None:
         raise missing(thread_id)
 
 
+def touch(connection: sa.Connection, thread_id: str) -> None:
+    """Have a thread indexed again, without moving it in lists."""
+    later = threads.update().values(updated_at=threads.c.updated_at + 0.001)
+    connection.execute(later.where(threads.c.id == thread_id))
+
+
 def check_agent(thread: Any, name: str | None) -> None:
     if thread.name not in (None, name):
         raise UsageError(

@@ -6,7 +6,7 @@ import re
 from datetime import datetime
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from pydantic import BaseModel
 
 from loopcap.outcome import Status
@@ -25,10 +25,20 @@ from loopcap.server.routes.needs import (
 from loopcap.server.routes.owners import Erased
 from loopcap.server.routes.runs import view_after
 from loopcap.store import listing, threads
+from loopcap.store.search import finding
 from loopcap.text import brief
 
 router = APIRouter(tags=["threads"])
 Name = Annotated[str | None, Query(max_length=200)]
+
+
+class Match(BaseModel):
+    """The thread's latest run that fits a search, with a piece of its text."""
+
+    run_id: str
+    status: Status
+    created_at: datetime
+    text: str
 
 
 class ThreadSummary(BaseModel):
@@ -49,31 +59,52 @@ class ThreadSummary(BaseModel):
     input: str
     trouble: Status | None
     replied_at: datetime | None
+    match: Match | None
+
+
+def _wanted(
+    q: Annotated[str, Query(max_length=500, description="Words that one run must all have.")] = "",
+    status: Status | None = None,
+    reason: Name = None,
+    tool: Name = None,
+    failed_tool: Name = None,
+    waited: bool = False,
+    since: datetime | None = None,
+    until: datetime | None = None,
+) -> finding.Wanted:
+    return finding.Wanted(q.strip(), status, reason, tool, failed_tool, waited, since, until)
 
 
 @router.get("/threads")
 def list_threads(
     service: TheService,
     visitor: TheVisitor,
+    wanted: Annotated[finding.Wanted, Depends(_wanted)],
     limit: Limit = 50,
     agent: Name = None,
     owner: Name = None,
     after: After = None,
 ) -> list[ThreadSummary]:
-    """The threads that changed last. An end user gets their own."""
-    scope = listing.Scope(owner or None, [agent] if agent else None)
+    """The threads that changed last, or those with a run that matches. End users get their own."""
+    scope, found = listing.Scope(owner or None, [agent] if agent else None), None
     if not visitor.is_operator:
+        if wanted.reason or wanted.tool or wanted.failed_tool:
+            raise HTTPException(403, "Only an operator may filter by reason or by tool.")
         agents = [name for name in service.roster.for_users if name == (agent or name)]
         scope = listing.Scope(visitor.owner, agents, visitor.is_trial)
+    if wanted:
+        as_owner = not visitor.is_operator
+        found = finding.find(service.db, wanted, scope, limit, after, as_owner=as_owner)
     with service.db.read() as connection:
-        rows = listing.summaries(connection, listing.latest(connection, scope, limit, after))
+        ids = listing.latest(connection, scope, limit, after) if found is None else list(found)
         return [
             ThreadSummary(
                 **{**row._mapping, "input": brief(row.input, 200), "title": brief(row.title, 200)},
                 customer_id=row.owner,
                 trial=row.is_trial,
+                match=Match(**found[row.thread_id]._asdict()) if found else None,
             )
-            for row in rows
+            for row in listing.summaries(connection, ids)
             if visitor.is_operator
             or service.shows(visitor, threads.run_record(connection, row.run_id), row)
         ]
