@@ -59,14 +59,17 @@ class Decision(BaseModel):
 
 
 class Step(BaseModel):
-    """One step of a plan: a tool call, or a sentence when `tool` is None."""
+    """One step of a plan: a tool call, a value to compute, or else a sentence."""
 
     number: int
     text: str
     tool: str | None = None
     args: dict[str, Any] = {}
-    status: Literal["todo", "done", "failed"] = "todo"
-    result: str | None = None
+    status: Literal["todo", "done", "failed", "skipped"] = "todo"
+    result: str | None = None  # or why it was skipped
+    condition: str | None = None  # it runs only if this holds
+    for_each: str | None = None  # a copy of it runs for each item of this result
+    compute: str | None = None
 
 
 class Ticket(BaseModel):

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Unpack
 
@@ -16,8 +16,10 @@ from loopcap.agents.docs.retriever import Retriever
 from loopcap.agents.docs.steps import signed
 from loopcap.agents.docs.tools import Paths, calc_tool, full_paths, lookup_tool, show
 from loopcap.errors import UsageError
-from loopcap.graphs.planner.planning import Planning, PlanProgress, result_of
-from loopcap.graphs.planner.steps import needs, tool_step
+from loopcap.graphs.planner.planning import Planning
+from loopcap.graphs.planner.progress import PlanProgress, call_of, result_of
+from loopcap.graphs.planner.references import needs
+from loopcap.graphs.planner.steps import new_step
 from loopcap.graphs.transcript import Messages
 from loopcap.hooks import RunContext
 from loopcap.notes import request_index
@@ -32,24 +34,6 @@ EXAMPLE_TASKS = [
     "What was the percentage change in total sales from 2024 to 2025?",
     "Find how many layers GPT-3 has and how many layers BERT has, then add them.",
 ]
-
-
-def _lookup(query: str) -> dict[str, Any]:
-    return {"tool": "lookup", "args": {"query": query}}
-
-
-def _calc(expression: str) -> dict[str, Any]:
-    return {"tool": "calc", "args": {"expression": expression}}
-
-
-_WORKED = {
-    "Get the depth of Lake Orta and of Lake Como, and subtract the first from the second.": [
-        _lookup("depth of Lake Orta"),
-        _lookup("depth of Lake Como"),
-        _calc("{{2}} - {{1}}"),
-    ],
-    "What do 7 tickets cost?": [_lookup("price of a ticket"), _calc("7 * {{1}}")],
-}
 
 
 def plan_agent(
@@ -68,7 +52,7 @@ def plan_agent(
         given.insert(0, lookup_tool(retriever))
     options["hooks"] = [_Citations(has_lookup=retriever is not None), *options.get("hooks", ())]
     planner = Planner([*given, *own.values()], instructions=INSTRUCTIONS, **options)
-    loop = partial(DocsPlanning, review=review, only_documents=retriever is not None and not own)
+    loop = partial(DocsPlanning, review=review)
     kept = {**remembered(retriever), "tools": files, "review": review}
     return specialised(planner, "plan", kept, loop=loop, program=PlanProgram)
 
@@ -93,8 +77,6 @@ class _Citations:
 class DocsPlanning(Planning):
     """Plans the brace form in code, and has the lookups of a model's plan give numbers."""
 
-    only_documents: bool = field(default=False, kw_only=True)
-
     async def first_plan(self, run: Run, messages: Messages) -> list[Step]:
         if program := _braces_in(messages):
             # One step past the budget ends the run as surely as thousands would.
@@ -105,9 +87,6 @@ class DocsPlanning(Planning):
         if _braces_in(messages):
             return []
         return self._for_numbers(await super().new_plan(run, messages, past))
-
-    def worked_plans(self) -> dict[str, list[Any]]:
-        return _WORKED if self.only_documents else super().worked_plans()
 
     async def report(self, run: Run, messages: Messages, plan: Sequence[Step]) -> Ending:
         if program := _braces_in(messages):
@@ -120,7 +99,7 @@ class DocsPlanning(Planning):
         if self.model.profile.needs_grounding:
             plan = [
                 s.model_copy(update={"result": show(s.tool or "", result_of(run, s))[:600]})
-                if self._is_ours(s.tool)
+                if self._is_ours(s.tool) and call_of(run, s)
                 else s
                 for s in plan
             ]
@@ -135,7 +114,9 @@ class DocsPlanning(Planning):
                 args = {**args, "want": "sentence" if args.get("want") == "sentence" else "number"}
             elif step.tool == "calc" and self._is_ours("calc"):
                 args = {"expression": signed(str(args["expression"]))}
-            steps[index] = tool_step(step.number, step.tool, args) if step.tool else step
+            if step.tool:
+                kept = {"condition": step.condition, "for_each": step.for_each}
+                steps[index] = new_step(step.number, step.tool, args, **kept)
         return steps
 
     def _is_ours(self, name: str | None) -> bool:

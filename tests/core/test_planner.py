@@ -12,6 +12,7 @@ from loopcap.graphs.planner.steps import parse_plan
 from loopcap.testing import call
 
 OK = '{"ok": true}'
+REFUNDED = 'Done\n\nActions that ran:\n- refund(order_id="1"): refunded 10 for 1'
 
 
 def plan(*steps):
@@ -178,7 +179,7 @@ def test_actions_wait_for_approval_in_mid_plan(planner, shop, in_a_sentence):
     waiting = agent.run("Go", thread_id="t")
     assert (waiting.status, shop.refunds) == ("waiting", [])
     outcome = agent.resume("t", approve=waiting.pending[0].id)
-    assert (outcome.answer, shop.reads, shop.refunds) == ("Done", ["1"], [("1", 10)])
+    assert (outcome.answer, shop.reads, shop.refunds) == (REFUNDED, ["1"], [("1", 10)])
 
 
 def test_review_holds_the_plan(planner, shop):
@@ -202,6 +203,6 @@ def test_the_compiled_graph_goes_on_from_a_saver(planner, shop):
     assert (paused["task"], paused["current_step"], shop.reads) == ("Go", 1, [])
     final = graph.invoke(None, config)
     assert final["results"] == {1: "refunded 10 for 1", 2: "order 1 is shipped"}
-    assert (final["messages"][-1].text, shop.refunds) == ("Done", [("1", 10)])
+    assert (final["messages"][-1].text, shop.refunds) == (REFUNDED, [("1", 10)])
     again = graph.invoke({"messages": [("user", "Add")]}, config)
     assert (again["task"], again["plan"], again["results"]) == ("Add", ["add(a=1, b=1)"], {1: "2"})

@@ -50,7 +50,8 @@ def format_line(label: str, text: str) -> str:
 
 
 def _step_line(step: Step, show: Show | None) -> Line:
-    result = show(step.tool, step.result or "") if show and step.tool else step.result
+    tool = None if step.for_each or step.status == "skipped" else step.tool
+    result = show(tool, step.result or "") if show and tool else step.result
     return f"Step {step.number} {step.status}", brief(result or "", 400)
 
 

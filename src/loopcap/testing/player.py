@@ -267,7 +267,7 @@ def _stand_in(tool: Tool, player: Player) -> Tool:
         function.__module__ = getattr(tool.function, "__module__", __name__)
         return function
 
-    kept = ["name", "description", "args_schema", "arguments"]
+    kept = ["name", "description", "args_schema", "arguments", "returns"]
     kept += ["read_only", "idempotent", "repeatable", "when", "approval"]
     return Tool(
         **{name: getattr(tool, name) for name in kept},

@@ -180,6 +180,7 @@ def _from_function(function: Function, marks: dict[str, Any]) -> Tool:
         description=description or name.replace("_", " "),
         args_schema=schema,
         arguments=arguments,
+        returns=hints_of(function).get("return"),
         function=function,
         **marks,
     )

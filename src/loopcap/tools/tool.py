@@ -48,6 +48,7 @@ class Tool(BaseTool):
 
     function: Function
     arguments: type[BaseModel] | None = None  # without it, the JSON schema does the checking
+    returns: Any = None  # the function's annotation, which tells a planner a result's fields
     read_only: bool = False
     idempotent: bool = False
     repeatable: bool = False

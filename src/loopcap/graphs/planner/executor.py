@@ -2,20 +2,18 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import fields, replace
 from typing import Any
 
 from loopcap.events import StepFinished
 from loopcap.graphs.loop import Loop
-from loopcap.graphs.planner.planning import (
-    Planning,
-    PlanProgress,
-    call_of,
-    conversation,
-    results_text,
-    value_of,
-)
-from loopcap.graphs.planner.steps import fill, next_wave
+from loopcap.graphs.planner.deciding import evaluated
+from loopcap.graphs.planner.planning import Planning, conversation
+from loopcap.graphs.planner.progress import PlanProgress, call_of, results_in, results_text
+from loopcap.graphs.planner.references import SkippedError, as_text, fill, shown
+from loopcap.graphs.planner.repeating import expand
+from loopcap.graphs.planner.steps import is_sentence, next_wave, only_reads
 from loopcap.graphs.react import react_graph
 from loopcap.graphs.transcript import Messages, with_text
 from loopcap.hooks import wrappers_only
@@ -23,6 +21,7 @@ from loopcap.notes import request_index
 from loopcap.outcome import Ending, Step
 from loopcap.runtime.run import Run, StopRun
 from loopcap.store.records import Call
+from loopcap.text import call_text
 from loopcap.tools.admit import admit
 
 RESULT_CHARS = 4_000
@@ -40,30 +39,50 @@ class Executor:
 
     async def advance(self, run: Run, messages: Messages) -> Ending | None:
         """Run the next wave of steps. Return an ending only if the whole run waits or stops."""
-        plan = run.progress.plan or []
-        unverified = any(step.status == "todo" and step.result is not None for step in plan)
-        wave = next_wave(plan, self.planning.tools)
-        if unverified or not wave or run.state(PlanProgress).failed:
+        plan, progress = run.progress.plan or [], run.state(PlanProgress)
+        if any(step.status == "todo" and step.result is not None for step in plan):
             return None  # The process died between two nodes.
-        if wave[0].tool is None:
-            return await self._sentence(run, messages, wave[0])
-        return await self._calls(run, messages, wave)
+        while not progress.failed and (
+            wave := next_wave(plan, self.planning.tools, progress.copies)
+        ):
+            if is_sentence(wave[0]):
+                return await self._sentence(run, messages, wave[0])
+            if begun := [step for step in wave if call_of(run, step)]:
+                return await self._calls(run, messages, begun)
+            due = [step for step in wave if await self._is_due(run, step)]
+            if due and not progress.failed:
+                await self._admit(run, due)
+                return await self._calls(run, messages, due)
+        return None
 
     def went_well(self, run: Run, step: Step) -> bool:
-        if step.tool is None:
+        if is_sentence(step):
             return True
         return (call := call_of(run, step)) is not None and call.state == "done"
+
+    def finish(self, run: Run, step: Step, status: Any, result: str | None) -> None:
+        """Settle a step. A failure calls for a new plan, unless it is that of one item's call."""
+        step.status, step.result, progress = status, result, run.state(PlanProgress)
+        run.emit(StepFinished(step=step.model_copy()))
+        if status != "failed":
+            return
+        if not (call_of(run, step) and (same_item := progress.round_of(step))):
+            progress.failed = True
+            return
+        for other in run.progress.plan or []:
+            if other.number in same_item and other.result is None:
+                self._skip(run, other, f"step {step.number} failed")
 
     def reuse_finished(self, run: Run, steps: Sequence[Step], past: Sequence[Step]) -> None:
         """Mark as done the steps of a new plan that an earlier plan has finished.
 
         A read is finished only if nothing has acted since, and nothing will before it.
         """
-        acted = max((step.number for step in past if not self._reads(step)), default=0)
+        acted = max((at for at, step in enumerate(past) if not self._reads(step)), default=0)
         finished = {
             step.text: step
-            for step in past
-            if step.status == "done" and not (self._reads(step) and step.number < acted)
+            for at, step in enumerate(past)
+            if step.status == "done" and not (step.for_each or (self._reads(step) and at < acted))
         }
         ids, will_act = run.state(PlanProgress).calls, False
         for step in steps:
@@ -77,17 +96,61 @@ class Executor:
                 will_act |= not self._reads(step)
 
     def _reads(self, step: Step) -> bool:
+        return only_reads(step, self.planning.tools)
+
+    async def _is_due(self, run: Run, step: Step) -> bool:
+        """Do all of a step that needs no tool. Return whether its call is now to be made."""
+        condition, compute, results = step.condition, step.compute, results_in(run)
+        try:
+            if step.for_each:
+                expand(run, step)
+            elif condition and not await evaluated(
+                self.planning, run, lambda e: e.holds(condition)
+            ):
+                self._skip(run, step, f"{shown(condition, results)} is false")
+            elif compute:
+                value = await evaluated(self.planning, run, lambda e: e.compute(compute))
+                step.text = shown(compute, results)
+                self.finish(run, step, "done", as_text(value))
+            else:
+                args = self._arguments(run, step)
+                if run.state(PlanProgress).round_of(step):
+                    step.text = call_text(str(step.tool), args)
+                return not self._was_done(run, step, args)
+        except SkippedError as why:
+            self._skip(run, step, str(why))
+        except ValueError as error:
+            self.finish(run, step, "failed", f"Error: {error}")
+        return False
+
+    def _skip(self, run: Run, step: Step, why: str) -> None:
+        with suppress(ValueError):
+            step.text = call_text(step.tool, self._arguments(run, step)) if step.tool else step.text
+        self.finish(run, step, "skipped", why)
+
+    def _was_done(self, run: Run, step: Step, args: dict[str, Any]) -> bool:
+        """Settle an action that has already run, as for an item that is listed twice."""
         tool = self.planning.tools.get(step.tool or "")
-        return tool is not None and tool.read_only
+        for call in run.calls.values() if tool and not (tool.read_only or tool.repeatable) else ():
+            if (call.tool, call.args, call.state) == (step.tool, args, "done"):
+                run.state(PlanProgress).calls[str(step.number)] = call.id
+                self.finish(run, step, "done", _start_of(call.result))
+                return True
+        return False
+
+    def _arguments(self, run: Run, step: Step) -> dict[str, Any]:
+        tool = self.planning.tools.get(step.tool or "")
+        schema = tool.offer["function"]["parameters"] if tool else {}
+        is_item = bool(run.state(PlanProgress).round_of(step))
+        strict = is_item or self.planning.is_scripted
+        return fill(step, schema, results_in(run), strict=strict)
 
     async def _calls(self, run: Run, messages: Messages, wave: list[Step]) -> Ending | None:
-        if not any(call_of(run, step) for step in wave):
-            await self._admit(run, wave)
         turn = [(step, call) for step in wave if (call := call_of(run, step))]
         if not await self.planning.run_calls(run, [c for _, c in turn], {"messages": messages}):
             return self.planning.wait(run)
         for step, call in turn:
-            step.result = call.result[:RESULT_CHARS] + "…" * (len(call.result) > RESULT_CHARS)
+            step.result = _start_of(call.result)
         return None
 
     async def _admit(self, run: Run, wave: list[Step]) -> None:
@@ -95,17 +158,9 @@ class Executor:
         if run.progress.stop or room <= 0 or run.seconds_left <= 0:
             reason = run.progress.stop or ("tool_calls" if room <= 0 else "time")
             raise StopRun(reason, run.progress.detail)
-        steps = {step.number: step for step in run.progress.plan or []}
         calls = []
         for step in wave[:room]:
-            tool = self.planning.tools.get(step.tool or "")
-            schema = tool.offer["function"]["parameters"] if tool else {}
-            try:
-                args = fill(step, schema, lambda number: value_of(run, steps[number]))
-            except ValueError as error:
-                step.result = f"Error: {error}"
-                continue
-            calls.append(Call(str(step.tool), args))
+            calls.append(Call(str(step.tool), self._arguments(run, step)))
             run.state(PlanProgress).calls[str(step.number)] = calls[-1].id
         await run.commit(calls=admit(run, self.planning.tools, calls))
 
@@ -121,12 +176,15 @@ class Executor:
         final = await self.loop.ainvoke(state, {"recursion_limit": sys.maxsize})
         ending = Ending.model_validate(final["ending"])
         if ending.reason == "loop":  # Only this step is stuck, so another plan may work.
-            run.progress.stop, run.state(PlanProgress).failed = None, True
-            step.status, step.result = "failed", "It kept repeating itself."
-            run.emit(StepFinished(step=step.model_copy()))
+            run.progress.stop = None
+            self.finish(run, step, "failed", "It kept repeating itself.")
         elif ending.status == "answered":
             step.result = ending.answer
         else:
             return ending
         await run.commit()
         return None
+
+
+def _start_of(result: str) -> str:
+    return result[:RESULT_CHARS] + "…" * (len(result) > RESULT_CHARS)

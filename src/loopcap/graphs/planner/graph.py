@@ -11,10 +11,12 @@ from typing import Annotated, Any, TypedDict
 from langchain_core.messages import BaseMessage, HumanMessage
 from langgraph.graph import END, START, StateGraph
 
-from loopcap.events import PlanMade, StepFinished
+from loopcap.events import PlanMade
 from loopcap.graphs.nodes import Node, append_messages
 from loopcap.graphs.planner.executor import Executor
-from loopcap.graphs.planner.planning import Planning, PlanProgress, result_of
+from loopcap.graphs.planner.planning import Planning
+from loopcap.graphs.planner.progress import PlanProgress, call_of, result_of
+from loopcap.graphs.planner.steps import is_sentence, only_reads
 from loopcap.graphs.transcript import Messages, closing
 from loopcap.notes import is_request, request_index
 from loopcap.outcome import Ending, Step
@@ -47,7 +49,8 @@ class PlanNodes:
 
     async def plan(self, run: Run, messages: Messages) -> None:
         if run.progress.plan is None:
-            run.state(PlanProgress).review = self.planning.review
+            progress = run.state(PlanProgress)
+            progress.review, progress.lists_actions = self.planning.review, True
             await _adopt(run, [], await self.planning.first_plan(run, messages))
 
     async def execute(self, run: Run, messages: Messages) -> Ending | None:
@@ -55,13 +58,10 @@ class PlanNodes:
 
     async def verify(self, run: Run, messages: Messages) -> None:
         for step in _unverified(run):
-            if step.tool is None and (objection := await self.planning.objection(run, step)):
-                step.status, step.result = "failed", f"{step.result} (Not accepted: {objection})"
-            else:
-                step.status = "done" if self.executor.went_well(run, step) else "failed"
-            if step.status == "failed":
-                run.state(PlanProgress).failed = True
-            run.emit(StepFinished(step=step.model_copy()))
+            result, is_good = step.result, self.executor.went_well(run, step)
+            if is_sentence(step) and (objection := await self.planning.objection(run, step)):
+                result, is_good = f"{result} (Not accepted: {objection})", False
+            self.executor.finish(run, step, "done" if is_good else "failed", result)
         await run.commit()
 
     async def replan(self, run: Run, messages: Messages) -> None:
@@ -73,6 +73,12 @@ class PlanNodes:
         self.executor.reuse_finished(run, steps, past)
         if all(step.status == "done" for step in steps):
             raise StopRun("plan_failed")
+        for step in _steps(run):
+            is_action = step.tool and not only_reads(step, self.planning.tools)
+            if is_action and step.status in ("todo", "failed") and not call_of(run, step):
+                progress.dropped[str(step.tool)] = step.text
+        for step in steps:
+            progress.dropped.pop(str(step.tool), None)
         progress.replans, progress.failed = progress.replans + 1, False
         await _adopt(run, past, steps)
 

@@ -1,24 +1,41 @@
-"""The steps of a plan: reading them, checking them, and filling in their references."""
+"""The steps of a plan: reading them, checking them, and choosing those that can run."""
 
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from typing import Any
 
+from loopcap.graphs.planner import expressions
+from loopcap.graphs.planner.references import REFERENCE, needs, sources
 from loopcap.models.replies import json_values, parse_arguments
 from loopcap.outcome import Step
 from loopcap.text import brief, call_text
 from loopcap.tools.tool import Tool
 
 MAX_STEPS = 20
-# {{2}} is the result of step 2, and {{2.total}} a field of it.
-REFERENCE = re.compile(r"\{\{\s*(\d{1,6})((?:\.[\w-]+)*)\s*\}\}")
 _NUMBERED = re.compile(r"^[ \t*#]*(?:step )?\d{1,3}[.):]\**[ \t]+(\S.*)$", re.MULTILINE | re.I)
+_KEYS = {"if": "condition", "condition": "condition", "when": "condition"}
+_KEYS |= {"for_each": "for_each", "foreach": "for_each", "compute": "compute"}
 
 
-def tool_step(number: int, tool: str, args: dict[str, Any]) -> Step:
-    return Step(number=number, text=call_text(tool, args), tool=tool, args=args)
+def new_step(
+    number: int, tool: str | None = None, args: dict[str, Any] | None = None, **parts: Any
+) -> Step:
+    """Make a call or a computation. Its text says all that it does, as a reviewer reads that."""
+    step = Step(number=number, text="", tool=tool, args=args or {}, **parts)
+    step.text = call_text(tool, step.args) if tool else step.compute or ""
+    step.text += f" for each item of {step.for_each}" if step.for_each else ""
+    step.text += f" if {step.condition}" if step.condition else ""
+    return step
+
+
+def is_sentence(step: Step) -> bool:
+    return step.tool is None and step.compute is None
+
+
+def only_reads(step: Step, tools: Mapping[str, Tool]) -> bool:
+    return step.compute is not None or (step.tool in tools and tools[str(step.tool)].read_only)
 
 
 def parse_plan(text: str, first: int = 1) -> list[Step]:
@@ -44,11 +61,20 @@ def _listed_items(text: str) -> list[Any]:
 
 
 def _step(number: int, item: Any) -> Step:
-    if isinstance(item, dict) and isinstance(tool := item.get("tool"), str) and tool:
+    given = item if isinstance(item, dict) else {}
+    parts = {_KEYS[key]: given[key] for key in given.keys() & _KEYS if given[key] not in (None, "")}
+    if not all(isinstance(part, str) for part in parts.values()):
+        raise ValueError(f'In step {number}, "if", "for_each" and "compute" must be text.')
+    if isinstance(tool := given.get("tool"), str) and tool and "compute" not in parts:
         try:
-            return tool_step(number, tool, parse_arguments(item.get("args", item.get("arguments"))))
+            args = parse_arguments(given.get("args", given.get("arguments")))
         except ValueError as error:
             raise ValueError(f"The arguments of step {number} are wrong: {error}.") from None
+        return new_step(number, tool, args, **parts)
+    if "compute" in parts and not tool:
+        return new_step(number, **parts)
+    if parts:
+        raise ValueError(f'Step {number} must have either "tool" or "compute".')
     if isinstance(item, dict):
         named = (item.get(key) for key in ("text", "description", "task", "step"))
         item = next((text for text in named if isinstance(text, str)), None)
@@ -57,83 +83,51 @@ def _step(number: int, item: Any) -> Step:
     return Step(number=number, text=item.strip())
 
 
-def needs(step: Step) -> set[int]:
-    """The numbers of the steps whose results this one uses."""
-    return {int(number) for number, _ in REFERENCE.findall(json.dumps(step.args))}
-
-
-def check_plan(steps: Sequence[Step], done: Sequence[Step], tools: Mapping[str, Tool]) -> None:
-    """Raise ValueError unless every call can run. Using only earlier results rules out cycles."""
-    earlier = {step.number for step in done}
+def check_plan(steps: Sequence[Step], past: Sequence[Step], tools: Mapping[str, Tool]) -> None:
+    """Raise ValueError unless every step can run. Using only earlier results rules out cycles."""
+    earlier = {step.number for step in past if step.status == "done"}
     for step in steps:
-        if step.tool is not None:
-            if step.tool not in tools:
-                known = ", ".join(tools) or "none"
-                raise ValueError(
-                    f"Step {step.number} calls {brief(step.tool, 64)}. The tools are: {known}."
-                )
-            if unknown := needs(step) - earlier:
-                raise ValueError(
-                    f"Step {step.number} uses the result of step {min(unknown)}, "
-                    "but a step can use only the results of earlier steps."
-                )
-            open_ = {name for name, arg in step.args.items() if REFERENCE.search(json.dumps(arg))}
-            if problem := tools[step.tool].problem(step.args, unknown_yet=open_):
-                raise ValueError(f"Step {step.number} has wrong arguments. {problem}")
+        if step.tool is not None and step.tool not in tools:
+            known = ", ".join(tools) or "none"
+            raise ValueError(
+                f"Step {step.number} calls {brief(step.tool, 64)}. The tools are: {known}."
+            )
+        if unknown := needs(step) - earlier:
+            raise ValueError(
+                f"Step {step.number} uses the result of step {min(unknown)}, "
+                "but a step can use only the results of earlier steps."
+            )
+        if problem := _problem(step, tools):
+            raise ValueError(f"Step {step.number} {problem}")
         earlier.add(step.number)
 
 
-def next_wave(plan: Sequence[Step], tools: Mapping[str, Tool]) -> list[Step]:
-    """The steps that can run now. Reads go together; an action or a sentence goes alone."""
-    done = {step.number for step in plan if step.status == "done"}
-    todo = [step for step in plan if step.status == "todo"]
-    reads = []
-    for step in todo:
-        if not (tool := tools.get(step.tool or "")) or not tool.read_only:
-            break
-        reads.append(step)
-    return [step for step in reads if needs(step) <= done] or todo[:1]
-
-
-def fill(step: Step, schema: Mapping[str, Any], result_of: Callable[[int], str]) -> dict[str, Any]:
-    """A step's arguments with its references replaced. Raise ValueError for a missing field."""
-
-    def value(found: re.Match[str]) -> Any:
-        return _field(result_of(int(found[1])), found[2].split(".")[1:], found[0])
-
-    def filled(arg: Any, wants_text: bool) -> Any:
-        if isinstance(arg, dict):
-            return {key: filled(item, False) for key, item in arg.items()}
-        if isinstance(arg, list):
-            return [filled(item, False) for item in arg]
-        if not isinstance(arg, str):
-            return arg
-        if not wants_text and (whole := REFERENCE.fullmatch(arg.strip())):
-            return value(whole)
-        return REFERENCE.sub(lambda found: _as_text(value(found)), arg)
-
-    wanted = schema.get("properties", {})
-    return {
-        name: filled(arg, wanted.get(name, {}).get("type") == "string")
-        for name, arg in step.args.items()
-    }
-
-
-def _field(result: str, path: list[str], reference: str) -> Any:
-    value: Any = result
-    with suppress(ValueError):
-        parsed = parse_arguments(f'{{"value": {result}}}')["value"]
-        # A number that would not be written back the same, such as 1.50, stays text.
-        value = parsed if isinstance(parsed, dict | list) or _as_text(parsed) == result else result
-    if not path and isinstance(value, dict) and "value" in value:
-        return value["value"]
+def _problem(step: Step, tools: Mapping[str, Tool]) -> str | None:
+    if step.for_each:
+        source = REFERENCE.fullmatch(step.for_each)
+        if not source or source[1] == "item":
+            return 'must name a list as "for_each": "{{1}}" or "{{1.orders}}".'
+    elif "item" in sources(step):
+        return 'uses {{item}}, but has no "for_each".'
     try:
-        for key in path:
-            value = value[int(key)] if isinstance(value, list) else value[key]
-    except (LookupError, TypeError, ValueError):
-        raise ValueError(f"{reference} is not in that result: {brief(result, 200)}") from None
-    return value
+        for text in filter(None, (step.condition, step.compute)):
+            expressions.parse(text)
+    except ValueError as error:
+        return f"cannot be worked out. {error}"
+    if step.tool is None:
+        return None
+    written = {name: json.dumps(arg, ensure_ascii=False) for name, arg in step.args.items()}
+    open_ = {name for name, text in written.items() if REFERENCE.search(text)}
+    problem = tools[step.tool].problem(step.args, unknown_yet=open_)
+    return problem and f"has wrong arguments. {problem}"
 
 
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def next_wave(
+    plan: Sequence[Step], tools: Mapping[str, Tool], copies: Mapping[str, list[int]]
+) -> list[Step]:
+    """Return the steps that can run now. Reads go together, and any other step goes alone."""
+    todo = [step for step in plan if step.status == "todo"]
+    waiting = {step.number for step in todo}
+    waiting |= {int(number) for number, made in copies.items() if waiting.intersection(made)}
+    reads = takewhile(lambda step: only_reads(step, tools) and not step.for_each, todo)
+    return [step for step in reads if not needs(step) & waiting] or todo[:1]

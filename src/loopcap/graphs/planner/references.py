@@ -1,0 +1,122 @@
+"""References to results: {{2}}, a field such as {{2.total}}, and {{item}} in a repeated step."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from loopcap.models.replies import parse_arguments
+from loopcap.outcome import Step
+from loopcap.text import brief
+
+REFERENCE = re.compile(r"\{\{\s*(\d{1,6}|item)((?:\.[\w-]+)*)\s*\}\}")
+Results = Callable[[int], str]  # A step's result, by its number.
+
+
+class MissingFieldError(ValueError):
+    """A result lacks the field that a reference names."""
+
+
+class SkippedError(ValueError):
+    """A step cannot run, and nothing has gone wrong."""
+
+
+def sources(step: Step) -> set[str]:
+    """Return what a step's references begin with: numbers, and `item`."""
+    parts = [step.args, step.condition, step.for_each, step.compute]
+    return {source for source, _ in REFERENCE.findall(json.dumps(parts, ensure_ascii=False))}
+
+
+def needs(step: Step) -> set[int]:
+    """Return the numbers of the steps whose results this one uses."""
+    return {int(source) for source in sources(step) - {"item"}}
+
+
+def parsed(result: str) -> Any:
+    with suppress(ValueError):
+        value = parse_arguments(f'{{"value": {result}}}')["value"]
+        # A number that would not be written back the same, such as 1.50, stays text.
+        return value if isinstance(value, dict | list) or as_text(value) == result else result
+    return result
+
+
+def unwrapped(value: Any) -> Any:
+    return value["value"] if isinstance(value, dict) and "value" in value else value
+
+
+def resolve(found: re.Match[str], results: Results) -> Any:
+    if found[1] == "item":
+        raise ValueError(f"{found[0]} can stand only in a step with for_each.")
+    result = results(int(found[1]))
+    value, path = parsed(result), found[2].split(".")[1:]
+    try:
+        for key in path:
+            value = field_of(value, key)
+    except MissingFieldError:
+        raise MissingFieldError(f"{found[0]} is not in that result: {brief(result, 200)}") from None
+    return value if path else unwrapped(value)
+
+
+def field_of(value: Any, key: str) -> Any:
+    if isinstance(value, dict) and key in value:
+        return value[key]
+    try:
+        return items_of(value)[int(key)]
+    except (IndexError, ValueError):
+        raise MissingFieldError(f"{key} is not in {brief(as_text(value), 200)}") from None
+
+
+def items_of(value: Any) -> list[Any]:
+    """Return a list, or the only list in a record."""
+    lists = [v for v in (value.values() if isinstance(value, dict) else [value]) if type(v) is list]
+    if len(lists) != 1:
+        raise ValueError(f"This is not a list: {brief(as_text(value), 200)}")
+    return lists[0]
+
+
+def fill(
+    step: Step, schema: Mapping[str, Any], results: Results, *, strict: bool = False
+) -> dict[str, Any]:
+    """Return a step's arguments with its references replaced, or raise ValueError.
+
+    If `strict`, a record or a list is not passed off as text, such as a name or an id.
+    """
+
+    def filled(arg: Any, name: str = "") -> Any:
+        if isinstance(arg, dict):
+            return {key: filled(item) for key, item in arg.items()}
+        if isinstance(arg, list):
+            return [filled(item) for item in arg]
+        if not isinstance(arg, str):
+            return arg
+        if not (whole := REFERENCE.fullmatch(arg.strip())):
+            return filled_text(arg, results)
+        value, kind = resolve(whole, results), wanted.get(name, {}).get("type")
+        if strict and kind in ("string", "integer", "number") and isinstance(value, dict | list):
+            if name not in value or isinstance(value, list):
+                raise ValueError(f"{name} takes one value, not {brief(as_text(value), 200)}")
+            value = value[name]
+        return arg.replace(whole[0], as_text(value)) if kind == "string" else value
+
+    wanted = schema.get("properties", {})
+    return {name: filled(arg, name) for name, arg in step.args.items()}
+
+
+def filled_text(text: str, results: Results) -> str:
+    return REFERENCE.sub(lambda found: as_text(resolve(found, results)), text)
+
+
+def shown(text: str, results: Results) -> str:
+    """Write an expression for a person, with the values that are known."""
+
+    def value(found: re.Match[str]) -> str:
+        with suppress(ValueError):
+            return brief(json.dumps(resolve(found, results), ensure_ascii=False), 60)
+        return found[2].rpartition(".")[2] or found[0]
+
+    return REFERENCE.sub(value, text)
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,57 @@
+"""Asking a small model for a script, and the checks that only its plans need."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+
+from langchain_core.messages import HumanMessage
+
+from loopcap.evidence import unverified
+from loopcap.graphs.planner import prompts
+from loopcap.graphs.planner.progress import call_of
+from loopcap.graphs.planner.references import REFERENCE, as_text
+from loopcap.graphs.planner.steps import only_reads
+from loopcap.grounding import invented_ids
+from loopcap.hooks import ModelRequest, RunContext
+from loopcap.outcome import Step
+from loopcap.runtime.run import Run
+from loopcap.text import brief, call_text
+from loopcap.tools.tool import Tool
+
+_SHOWN_CALLS = 6
+_ENDS = ["\n# Task", "\n# App", "\n# Earlier", "\n\ndef ", "\n```", "\n\n\n"]
+
+
+def script_request(
+    run: Run, ctx: RunContext, past: Sequence[Step], tools: Mapping[str, Tool]
+) -> ModelRequest:
+    fixed = list(map(prompts.definition, tools.values()))
+    fixed += [f"# {' '.join(ctx.instructions.split())}"] if ctx.instructions else []
+    *earlier, task = ctx.conversation[-5:]
+    exchanges = (pair for pair in pairwise(earlier) if pair[1].type == "ai")
+    lines = [f"Earlier: {brief(q.text, 200)} -> {brief(a.text, 300)}" for q, a in exchanges]
+    lines.append(f"Task: {' '.join(task.text.split())}")
+    for step in past[-_SHOWN_CALLS:]:
+        if call := call_of(run, step):
+            lines.append(f"Called: {call_text(call.tool, call.args)} -> {brief(call.result, 400)}")
+        elif step.status == "failed":
+            lines.append(f"The last script failed. {brief(step.result or '', 100)}")
+    asked = HumanMessage("\n".join(f"# {line}" for line in lines))
+    options = {"primer": prompts.SCRIPTS, "stop": _ENDS, "max_tokens": 300}
+    return ModelRequest(prompts.SCRIPTS + "\n".join(fixed), [asked], options=options)
+
+
+def check_script(
+    steps: Sequence[Step], before: Sequence[Step], tools: Mapping[str, Tool], known: Sequence[str]
+) -> None:
+    """Raise ValueError for an action with a made-up id or figure, or one that lost its `if`."""
+    guarded = {step.tool for step in before if step.condition}
+    for step in steps:
+        if step.tool is None or only_reads(step, tools):
+            continue
+        if step.tool in guarded and not step.condition:
+            raise ValueError(f"{step.tool} had a condition, and now has none.")
+        given = {name: arg for name, arg in step.args.items() if not REFERENCE.search(as_text(arg))}
+        figures = " ".join(str(arg) for arg in given.values() if type(arg) in (int, float))
+        ids = invented_ids({"name": step.tool, "args": given, "id": None}, known)
+        if invented := [*ids, *unverified(figures, known)]:
+            raise ValueError(f"Nobody gave {', '.join(invented)}.")

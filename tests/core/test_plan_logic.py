@@ -1,0 +1,311 @@
+"""Plans with conditions and loops, as JSON and as a small model's scripts."""
+
+import json
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from loopcap import Budget, Planner, ToolError, tool
+from loopcap.graphs.planner.expressions import Evaluator
+from loopcap.graphs.planner.scripts import parse_script
+from loopcap.plan_agent import plan_agent
+from loopcap.testing import ScriptedModel
+from tests.profiles import WEAK
+
+STOCK = {"mugs": 40, "lamps": 2, "pens": 3, "{{1}}": 0}
+
+
+class SmallModel(ScriptedModel):
+    def describe(self):
+        return WEAK
+
+
+@tool(read_only=True)
+def get_stock(product: str) -> int:
+    """Count a product."""
+    return STOCK[product]
+
+
+@tool(read_only=True)
+def products() -> list[str]:
+    """List the products."""
+    return list(STOCK)
+
+
+@tool(read_only=True)
+def invoices() -> dict:
+    """List the invoices."""
+    rows = [("Mira", 0.1, "late"), ("Nobody", 5, "late"), ("Tobin", 0.2, "late"), ("Al", 7, "paid")]
+    return {"count": 4, "rows": [{"customer": c, "due": d, "state": s} for c, d, s in rows]}
+
+
+@tool(read_only=True)
+def describe(product: str) -> str:
+    """Describe a product."""
+    return f"We have {STOCK[product]} {product} left."
+
+
+@pytest.fixture
+def acts():
+    return []
+
+
+@pytest.fixture
+def planner(db, acts):
+    def reorder(product: str, quantity: int) -> str:
+        """Order more."""
+        acts.append((product, quantity))
+        return "Ordered."
+
+    def remind(customer: str) -> str:
+        """Remind a customer."""
+        if customer == "Nobody":
+            raise ToolError("no address")
+        acts.append(customer)
+        return "Sent."
+
+    def make(*replies, approval=False, **options):
+        is_script = isinstance(replies[0], str)
+        said = [r if isinstance(r, str) else json.dumps({"plan": r}) for r in replies]
+        model = (SmallModel if is_script else ScriptedModel)(*said)
+        tools = [get_stock, products, invoices, describe, reorder, tool(remind, approval=approval)]
+        return Planner(tools, model=model, db=db, **options)
+
+    return make
+
+
+def step(tool, when=None, each=None, **args):
+    return {"tool": tool, "args": args, "if": when, "for_each": each}
+
+
+def reorder_if_low(product):
+    return [
+        step("get_stock", product=product),
+        step("reorder", "{{1}} < 5", product=product, quantity=20),
+    ]
+
+
+def test_an_action_runs_only_if_its_condition_holds_and_the_answer_says_which(planner, acts):
+    outcome = planner(reorder_if_low("mugs"), "There are 40.").run("Go")
+    assert (acts, outcome.plan[1].status, outcome.unverified) == ([], "skipped", [])
+    assert outcome.answer == (
+        "There are 40.\n\nNo action ran.\nSkipped:\n"
+        '- reorder(product="mugs", quantity=20): 40 < 5 is false'
+    )
+    answer = planner(reorder_if_low("lamps"), "Low.").run("Go").answer
+    assert acts == [("lamps", 20)]
+    assert answer.endswith('Actions that ran:\n- reorder(product="lamps", quantity=20): Ordered.')
+
+
+def test_a_review_shows_conditions_and_loops(planner):
+    steps = [step("products"), step("remind", "{{item}} != 'x'", "{{1}}", customer="{{item}}")]
+    (pending,) = planner(steps, review=True).run("Go").pending
+    assert pending.args["plan"][1] == (
+        """2. remind(customer="{{item}}") for each item of {{1}} if {{item}} != 'x'"""
+    )
+
+
+def test_steps_of_a_loop_see_their_own_item_and_later_steps_see_all(planner, acts):
+    steps = [
+        step("products"),
+        step("get_stock", each="{{1}}", product="{{item}}"),
+        step("reorder", "{{2}} < 3", "{{1}}", product="{{item}}", quantity="{{2}}"),
+        {"compute": "sum({{2}})"},
+    ]
+    outcome = planner(steps, "45 in all.").run("Go")
+    assert acts == [("lamps", 2), ("{{1}}", 0)]
+    assert (outcome.plan[-1].result, outcome.unverified) == ("45", [])
+
+
+def test_one_item_that_fails_does_not_stop_the_others(planner, acts):
+    late = "{{item.state}} == 'late'"
+    steps = [
+        step("invoices"),
+        step("remind", late, "{{1}}", customer="{{item}}"),
+        step("reorder", late, "{{1}}", product="{{item.customer}}", quantity=1),
+    ]
+    outcome = planner(steps, "Done.").run("Go")
+    assert acts == ["Mira", ("Mira", 1), "Tobin", ("Tobin", 1)]
+    assert 'Failed:\n- remind(customer="Nobody"): Error: no address' in outcome.answer
+    assert '- reorder(product="Nobody", quantity=1): step 6 failed' in outcome.answer
+    assert """- remind(customer="Al"): "paid" == 'late' is false""" in outcome.answer
+
+
+def test_a_loop_that_the_budget_cannot_finish_is_not_begun(planner, acts):
+    steps = [step("products"), step("remind", each="{{1}}", customer="{{item}}")]
+    outcome = planner(steps, budget=Budget(tool_calls=4)).run("Go")
+    assert (outcome.reason, acts) == ("tool_calls", [])
+    assert "The 4 items need 4 calls, so none was begun." in outcome.answer
+
+
+def test_each_item_waits_for_its_own_approval(planner, acts):
+    steps = [{"compute": "['A', 'B', 'A', 'C']"}, step("remind", each="{{1}}", customer="{{item}}")]
+    agent = planner(steps, "Done.", approval=True)
+    outcome = agent.run("Go", thread_id="t")
+    for decision in ("approve", "reject", "approve"):
+        outcome = agent.resume("t", **{decision: outcome.pending[0].id})
+    assert (outcome.status, acts) == ("answered", ["A", "C"])
+    assert 'Skipped:\n- remind(customer="B")' in outcome.answer
+
+
+def test_an_action_that_a_new_plan_leaves_out_is_listed(planner, acts):
+    first = [step("invoices"), step("remind", each="{{1}}", customer="{{item.name}}")]
+    outcome = planner(first, [step("products")], "Done.").run("Go")
+    assert acts == []
+    assert "No action ran." in outcome.answer
+    assert "its plan failed" in outcome.answer
+
+
+@pytest.mark.parametrize(
+    ("bad", "complaint"),
+    [
+        (step("products", "stock < 5"), "stock names nothing"),
+        (step("products", "{{9}} < 5"), "only the results of earlier"),
+        (step("products", "open('f')"), "may only compare"),
+        (step("products", "it is low"), "names nothing"),
+        (step("products", each="every customer"), "must name a list"),
+        (step("remind", customer="{{item}}"), 'no "for_each"'),
+        ({"text": "Reorder", "if": "1 < 2"}, 'either "tool" or "compute"'),
+        ({"tool": "products", "if": False}, "must be text"),
+    ],
+)
+def test_a_condition_or_loop_that_cannot_be_read_is_refused(planner, bad, complaint):
+    events = list(planner([bad], [step("products")], "Done.").stream("Go"))
+    assert any(complaint in getattr(event, "text", "") for event in events)
+
+
+@pytest.mark.parametrize(
+    ("judgement", "done"),
+    [
+        ("40 < 5 -> yes", [("mugs", 9)]),
+        ("4 < 5 -> yes", []),
+        ("it is low -> yes", [("mugs", 20)]),
+        ("I cannot say", []),
+    ],
+)
+def test_the_model_reads_prose_once_for_both_branches(planner, acts, judgement, done):
+    script = (
+        'if describe("mugs").count < 5:\n    reorder("mugs", 20)\nelse:\n    reorder("mugs", 9)'
+    )
+    outcome = planner(script, judgement).run("Order 20 mugs if we have under 5, or else 9")
+    assert (acts, outcome.usage.cycles) == (done, 2)
+    assert "Skipped:" in outcome.answer
+
+
+@pytest.mark.parametrize(
+    ("script", "done"),
+    [
+        ('if get_stock("mugs") < 5:\n reorder("mugs", 20)', []),
+        ('n = get_stock("pens")\nif n < 5: reorder("pens", 20 - n)', [("pens", 17)]),
+        ('for p in ["mugs", "pens"]:\n if get_stock(p) > 5: continue\n remind(p)', ["pens"]),
+        ("for p in [p for p in products() if get_stock(p) > 2]: remind(p)", ["mugs", "pens"]),
+        (
+            'for i in invoices().rows:\n if i["due"] < 1: remind(i.get("customer"))',
+            ["Mira", "Tobin"],
+        ),
+        ("t = 0\nfor p in products(): t += get_stock(p)\nremind(f'{t} in all')", ["45 in all"]),
+        (
+            "x = [i.due for i in invoices() if i.due < 1]\nremind('Owed: ' + str(sum(x)))",
+            ["Owed: 0.3"],
+        ),
+        (
+            "a = []\nfor p in products():\n if get_stock(p) == 2: a.append(p)\nremind(a[0])",
+            ["lamps"],
+        ),
+        ('n = 5\nif get_stock("mugs") > 5: n = 20\nreorder("mugs", n)', [("mugs", 20)]),
+        ('reorder("mugs", 20) if get_stock("mugs") < 5 else remind("Al")', ["Al"]),
+        ('get_stock("mugs") < 5 and reorder("mugs", 20)', []),
+    ],
+)
+def test_scripts(planner, acts, script, done):
+    outcome = planner(script).run("Order 20, or 5")
+    assert (outcome.status, outcome.usage.cycles, outcome.unverified) == ("answered", 1, [])
+    assert acts == done
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "pass",
+        'remind("Al")\nmove("mugs")',
+        'while get_stock("mugs") < 5: remind("Al")',
+        "for p in products():\n remind(p)\n break",
+        "t = 0\nfor p in products():\n t += 1\n if t < 2: remind(p)",
+        'reorder("mugs", 100)',
+        'remind("al@example.com")',
+        'remind("Al"',
+    ],
+)
+def test_a_script_that_is_not_whole_or_not_grounded_runs_nothing(planner, acts, script):
+    outcome = planner(script, "I cannot.").run("Go")
+    assert (outcome.answer, outcome.evidence, acts) == ("I cannot.", [], [])
+
+
+def test_a_list_is_not_passed_off_as_a_name(planner, acts):
+    outcome = planner("remind(products())", "pass").run("Go")
+    assert (outcome.reason, acts) == ("plan_failed", [])
+
+
+def test_a_new_script_may_not_drop_a_condition(planner, acts):
+    outcome = planner('if get_stock("cups") < 5: remind("Al")', 'remind("Al")').run("Go")
+    assert (outcome.reason, acts) == ("plan_failed", [])
+
+
+@pytest.mark.parametrize(
+    "written", ["calc(a - b)", 'calc("a - b")', 'calc(f"{a} - {b}")', "c = a - b", "print(a - b)"]
+)
+def test_results_can_be_named_in_a_sum(db, written):
+    model = SmallModel(f'a = calc(7 * 6)\nb = calc("-2")\n{written}', "It is 44.")
+    outcome = plan_agent(model=model, db=db).run("Go")
+    assert "44" in outcome.plan[-1].result
+    assert outcome.unverified == []
+
+
+def evaluator(*results):
+    def judge(test, facts):
+        raise LookupError(test, facts)
+
+    return Evaluator(lambda number: results[number - 1], judge, lambda word: word == "ok")
+
+
+@pytest.mark.parametrize(
+    ("condition", "result", "holds"),
+    [
+        ("{{1}} > 9", "$1,200.50", True),
+        ("1 < {{1}} < 3 and not {{1}} == 1", "2", True),
+        ("{{1}} == 'Shipped'", "shipped", True),
+        ("'{{1.a}}' != 'ok'", '{"a": "down"}', True),
+        ("{{1}} == 'ok'", "' or 1 or '", False),
+        ("{{1}}", "[]", False),
+        ("{{1.a}} is None", '{"a": null}', True),
+        ("{{1}} < '2026-03-01'", "2026-02-28", True),
+        ("2 in {{1}}", "[1, 2]", True),
+        ("{{1}} != 'up'", "running", None),
+        ("{{1}} == 0", "out of stock", None),
+        ("{{1}} == true", "yes", None),
+        ("not {{1}}", "No such order.", None),
+        ("'late' in {{1}}", "It is not late.", None),
+        ("{{1.b}} < 5", '{"a": 1}', None),
+    ],
+)
+def test_code_decides_only_what_it_can(condition, result, holds):
+    if holds is None:
+        with pytest.raises(LookupError, match="result1"):
+            evaluator(result).holds(condition)
+    else:
+        assert evaluator(result).holds(condition) is holds
+
+
+WORDS = "{{1}} {{1.a}} x 0 2.5 'a' [ ] ( ) , . + - * / % < == in not and if else for sum len max"
+WORDS += " round any products() remind = : None"
+
+
+@given(st.lists(st.sampled_from(WORDS.split()), max_size=9), st.sampled_from(["[1]", "0", "a"]))
+def test_any_text_gives_a_value_or_a_value_error(words, result):
+    with suppress(ValueError):
+        value = Evaluator(lambda _: result, lambda *_: True, bool).compute(" ".join(words))
+        assert json.loads(json.dumps(value)) == value
+    with suppress(ValueError):
+        assert all(step.text for step in parse_script(" ".join(words), {"products": products}))
