@@ -37,6 +37,8 @@ __all__ = [
     "Visit",
     "is_request",
     "prepared",
+    "program_of",
+    "specialised",
     "with_flow",
 ]
 

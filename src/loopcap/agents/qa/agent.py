@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Unpack
 
 from loopcap import Agent, tool
-from loopcap.agent import AgentOptions, program_of, specialised
 from loopcap.agents.qa import store
 from loopcap.agents.qa.facts import Facts
 from loopcap.agents.qa.hook import AnswerFromFacts
@@ -15,7 +14,7 @@ from loopcap.agents.qa.load import Source
 from loopcap.agents.qa.page import page
 from loopcap.agents.qa.sources import Paths
 from loopcap.agents.qa.tools import NAMES, Tools
-from loopcap.graphs.serving import Serving
+from loopcap.flow import AgentOptions, Serving, program_of, specialised
 from loopcap.store.database import Database
 
 INSTRUCTIONS = (
