@@ -108,6 +108,12 @@ def test_queries(ask, question, sql, answer):
     assert said == answer and "of 4 rows" in sources
 
 
+def test_a_ranking_that_totals_would_change_is_given_both_ways(ask):
+    sql = f'SQL: SELECT "client" {ORDERS} ORDER BY "qty" * "price" DESC LIMIT 1'
+    answer = ask("Which client spent most?", sql).answer
+    assert answer.startswith("By single row: Birch (40.00)\nBy total: O'Hare (41.00)\n\n")
+
+
 def test_a_table_is_outlined_and_its_rows_are_not_shown(ask):
     outcome = ask(
         "What qty did Birch order?", f"""SQL: SELECT "qty" {ORDERS} WHERE "client" = 'Birch'"""

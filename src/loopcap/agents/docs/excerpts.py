@@ -17,8 +17,11 @@ _SHORT = 200  # Passages as short as this, in a row, are read as a list.
 _LIST_ITEMS = 20
 _PASSAGES = 4
 _ROWS = 6
+_TABLES = 3
+_COMPARED = 16  # tables, by the meaning of their headings
 _LEAST_FIT = 0.2
 _NEAR_THE_BEST = 0.6
+_MARGIN = 0.2  # of fit, by which a table may trail the best table, or twice that the best text
 
 
 def excerpt(retriever: Retriever, question: str) -> tuple[list[Passage], list[TableOutline]]:
@@ -33,8 +36,8 @@ def excerpt(retriever: Retriever, question: str) -> tuple[list[Passage], list[Ta
     least = best * _NEAR_THE_BEST
     near = [hit for hit in prose if hit.fit >= max(least, _LEAST_FIT)][:_PASSAGES]
     found, outlines = _prose(retriever, question, near), []
-    for fit, name, rows in tables[:2]:
-        if fit >= max(least, 0.85 * tables[0][0]):
+    for fit, name, rows in tables[:_TABLES]:
+        if fit >= max(best - _MARGIN * 2, tables[0][0] - _MARGIN):
             outlines.append(outline(name, load_table(retriever, name), question))
             found += _named_rows(rows, asked)
     return found, outlines
@@ -129,10 +132,17 @@ def _tables(
     for name, (_, table) in named_tables(retriever).items():
         own = [hit for hit in rows if _is_row_of(hit.passage, table)]
         words = [Path(name).stem, table.where.heading, table.where.group, *table.columns]
-        held = set(terms(" ".join([*words, *(hit.passage.text for hit in own)])))
-        cosine = max((hit.cosine or 0 for hit in own), default=0)
-        ranked.append((share(weights, held) + cosine, name, own))
-    return sorted(ranked, key=lambda item: -item[0])
+        about = ", ".join(filter(None, words)).replace("_", " ")
+        held = set(terms(" ".join([about, *(hit.passage.text for hit in own)])))
+        nearest = max((hit.cosine or 0 for hit in own), default=0)
+        ranked.append((share(weights, held), nearest, name, about, own))
+    ranked = sorted(ranked, key=lambda item: -item[0] - item[1])[:_COMPARED]
+    cosines = retriever._vectors.cosines(question, [about for *_, about, _ in ranked])
+    fits = [
+        (words + max(nearest, cosine), name, own)
+        for (words, nearest, name, _, own), cosine in zip(ranked, cosines, strict=True)
+    ]
+    return sorted(fits, key=lambda item: -item[0])
 
 
 def _is_row_of(row: Passage, table: Table) -> bool:
@@ -148,7 +158,7 @@ def _named_rows(rows: Sequence[Hit], asked: set[str]) -> list[Passage]:
     shares = {}
     for hit in rows:
         label = set(terms(hit.passage.row))
-        words = {term for term in label if not term[0].isdigit()}
+        words = {term for term in label if not term[0].isdigit()} - {"total"}
         is_named = label and (label <= asked or words & asked)
         if is_named and labels[hit.passage.row, hit.passage.group] == 1:
             shares[hit] = len(label & asked) / len(label)

@@ -62,6 +62,16 @@ class Vectors:
         rows = [*nearest, *np.flatnonzero(np.isin(ids, also))]
         return {ids[row]: float(scores[row]) for row in rows}
 
+    def cosines(self, query: str, texts: list[str]) -> list[float]:
+        """The cosine of each of a few texts, or zeros if the model is missing."""
+        if texts and not self._unavailable:
+            try:
+                asked, *rows = embed([query, *texts])
+                return [float(asked @ row) for row in rows]
+            except ModelError as error:
+                self._give_up(error)
+        return [0.0] * len(texts)
+
     def _load(self) -> tuple[list[int], NDArray[np.float32]] | None:
         with self._lock:
             if self._matrix is None:

@@ -20,8 +20,11 @@ _VERDICT = re.compile(r"(?:Yes|No)\b")
 _LEAST_COPIED = 0.7
 
 
-def unknown_subject(question: str, passages: Sequence[Passage]) -> str | None:
-    """Object if the question names what the text does not: GPT-4's date is not GPT-5's."""
+def unknown_subject(question: str, passages: Sequence[Passage], *, is_rule: bool) -> str | None:
+    """Object if the question names what the text does not: GPT-4's date is not GPT-5's.
+
+    A rule, such as a limit or a rate, also holds for people and places that it does not name.
+    """
     held = set().union(*map(held_by, passages))
     words = [word for word in WORD.findall(question) if word_terms(word)]
     codes = [word for word in words if re.match(r"[^\W\d]+\W?\d", word)]
@@ -32,7 +35,7 @@ def unknown_subject(question: str, passages: Sequence[Passage]) -> str | None:
     names = [w for w in WORD.findall(question) if w.istitle() and not re.match(MONTH, w)]
     names = [w for w in names if word_terms(w) and re.search(rf"[\w,] {re.escape(w)}", question)]
     starts = {term[:4] for term in held}  # People misspell names.
-    if not any(word_terms(name)[0][:4] in starts for name in names):
+    if not is_rule and not any(word_terms(name)[0][:4] in starts for name in names):
         missing += names
     return f"The text that I found does not mention {missing[0]}." if missing else None
 

@@ -150,10 +150,10 @@ other ::= ["] [^"\n{}]{1,200} ["]
 """
 
 
-def grammar(passages: Sequence[Passage], tables: Sequence[TableOutline]) -> str:
-    """Hold a reply to notes and one call. With no text there is nothing to copy an answer from."""
+def grammar(tables: Sequence[TableOutline], *, may_copy: bool) -> str:
+    """Hold a reply to notes and one call."""
     calls = ['"Calc: " formula (relation formula)?', f'"{SUMMARY}"', f'"{NOT_STATED}"']
-    calls += ['"Answer: " line'] * bool(passages) + ['"SQL: " sql'] * bool(tables)
+    calls += ['"Answer: " line'] * may_copy + ['"SQL: " sql'] * bool(tables)
     rules = [f'root ::= "Notes: " line "\\n" ({" | ".join(calls)})', _ARITHMETIC]
     if tables:
         columns = dict.fromkeys(_name(column.name) for table in tables for column in table.columns)

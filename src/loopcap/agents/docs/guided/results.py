@@ -42,7 +42,8 @@ def answer_from(
     sums = [step.args["expression"] for step in program.steps if step.tool == "calc"]
     taken = numbers(REFERENCE.sub("", " ".join(sums))) - numbers(question)
     claim = " ".join(f"{number:f}" for number in taken)
-    cited = [*found_by(had.values()), *covering(claim, f"{question} {notes}", passages)]
+    queried = found_by(call for number, call in had.items() if number != program.totals)
+    cited = [*queried, *covering(claim, f"{question} {notes}", passages)]
     calls = [had[number] for number in program.shown]
     if program.relation:
         holds = RELATIONS[program.relation](Decimal(value_of(calls[-1]) or 0), 0)
@@ -50,11 +51,19 @@ def answer_from(
         verdict, sign = ("Yes", "") if holds else ("No", "not ")
         return Answer(f"{verdict} ({sign}{left} {program.relation} {right})", verdict, cited)
     parts = [_part(call, program.names_only, passages) for call in calls]
+    if program.totals and _leaders(totals := had[program.totals]) != _leaders(calls[0]):
+        text = f"By single row: {parts[0].text}\nBy total: {_part(totals, False, ()).text}"
+        return Answer(text, text, [*cited, *found_by([totals])])
     if len(parts) == 1:
         return parts[0]._replace(cited=cited)
     names = (" of ".join(filter(None, map(c.args.get, ("operation", "column")))) for c in calls)
     text = "\n".join(f"{n}: {p.text}".removeprefix(": ") for n, p in zip(names, parts, strict=True))
     return Answer(text, text, cited)
+
+
+def _leaders(call: Evidence) -> list[str]:
+    data = parsed(call.result)
+    return [next(iter(row.values())) for row in data.get("groups") or data.get("rows", ())]
 
 
 def _part(call: Evidence, names_only: bool, passages: Sequence[Passage]) -> Answer:

@@ -93,7 +93,10 @@ class Guide:
         messages: list[BaseMessage] = [HumanMessage(shown)]
         for reply, objection in zip(state.replies, state.objections, strict=True):
             messages += [AIMessage(reply), HumanMessage(f"{objection} {prompts.AGAIN}")]
-        said = await self.say(prompts.CHOOSE, messages, prompts.grammar(self.passages, self.tables))
+        # Asked again for words that were not in the text, it would write the same ones.
+        failed = len(state.objections) > state.reviews and "\nAnswer: " in state.replies[-1]
+        grammar = prompts.grammar(self.tables, may_copy=bool(self.passages) and not failed)
+        said = await self.say(prompts.CHOOSE, messages, grammar)
         self.ctx.notice(f"The model wrote: {brief(said, 600)}")
         return said
 
@@ -107,15 +110,21 @@ class Guide:
             return await self.summary()
         if kind not in ("Answer", "Calc", "SQL") or not text.strip():
             raise RefusedError("The reply was not complete.")
+        if kind == "Answer" and (
+            objection := checks.unbacked_words(text, notes, question, passages)
+        ):
+            raise RefusedError(objection)
         is_about_text = kind == "Answer" or (kind == "Calc" and numbers(text) - numbers(question))
-        if is_about_text and (missing := checks.unknown_subject(question, passages)):
+        is_verdict = text.rstrip(".") in ("Yes", "No")
+        is_rule = is_verdict or bool(kind == "Calc" and numbers(text) & numbers(question))
+        missing = is_about_text and checks.unknown_subject(question, passages, is_rule=is_rule)
+        if missing:
+            if self.tables:
+                raise RefusedError(missing)
             return Answer(f"{NO_ANSWER} {missing}")
         if kind == "Answer":
-            if objection := checks.unbacked_words(text, notes, question, passages):
-                raise RefusedError(objection)
-            claim = notes if text.rstrip(".") in ("Yes", "No") else text
-            cited = covering(claim, f"{question} {notes}", passages)
-            if not cited:
+            claim = notes if is_verdict else text
+            if not (cited := covering(claim, f"{question} {notes}", passages)):
                 raise RefusedError("The text does not say that.")
             return Answer(text, text.rstrip("."), cited)
         text = results.in_one_scale(text, passages) if kind == "Calc" else text
@@ -135,7 +144,8 @@ class Guide:
         had, ready = steps.match(self.made)
         if failed := next((call for call in had.values() if not call.ok), None):
             # Offered the choices, the model would take one and answer another question.
-            return declined(failed.result.removeprefix("Error: "))
+            cure = r" Give (?:doubtful_rows|decimal_mark|day_first).*"  # It is for a hosted model.
+            return declined(re.sub(cure, "", failed.result.removeprefix("Error: ")))
         return Steps(ready) or results.answer_from(program, had, question, notes, self.passages)
 
     async def summary(self) -> Answer | Steps:

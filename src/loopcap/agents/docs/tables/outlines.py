@@ -29,6 +29,7 @@ class ColumnOutline(BaseModel):
     kind: Literal["number", "date", "text"]
     values: list[str] = []  # Of dates, the first and the last.
     has_more: bool = False
+    repeats: bool = False  # Several rows have the same value.
     named: list[str] = []  # The values that the question spells out.
 
 
@@ -101,5 +102,6 @@ def _column(column: Column, question: str, asked: set[str]) -> ColumnOutline:
         kind="text",
         values=[brief(value, _LONGEST_VALUE) for value in values],
         has_more=len(values) < len(distinct),
+        repeats=len(distinct) < sum(map(bool, column.cells)),
         named=[cell for cell in named if not IS_TOTAL.fullmatch(folded(cell))][:_LISTED],
     )

@@ -194,6 +194,6 @@ def _ranked(keys: Sequence[Any], query: Query, chosen: Selection) -> Sequence[in
             end += 1
         if end > query.limit:
             chosen.notes.append(f"{end - query.limit:,} more tie for place {query.limit}.")
-    if (end := min(end, MAX_LISTED)) < len(order):
+    if (end := min(end, MAX_LISTED)) < len(order) and (end == MAX_LISTED or not query.order):
         chosen.notes.append(f"Only the first {end} of {len(order):,} are listed.")
     return order[:end]

@@ -35,6 +35,7 @@ class Program:
     steps: Steps = field(default_factory=Steps)
     shown: list[int] = field(default_factory=list)  # the steps that give the answer
     relation: str = ""  # if the answer is whether the last step's value stands so to zero
+    totals: int = 0  # a step that ranks by totals what the answer ranks by single rows
     names_only: bool = False  # the groups were asked for, and not their figures
 
 
@@ -62,7 +63,7 @@ class _Compiler:
         if " FROM " in text:
             self.program.shown = self.select(text)
         else:
-            self.program.names_only = False
+            self.program.names_only, self.program.totals = False, 0
             self.program.shown = [self.arithmetic(text.removeprefix("SELECT "))]
         self.program.steps = self.steps
         return self.program
@@ -123,6 +124,12 @@ class _Compiler:
         args = args | {"operation": "rows"} | ({"column": self.column(key)} if key else {})
         if labels != ["*"]:
             args["show"] = list(dict.fromkeys(map(self.column, filter(None, [*labels, key]))))
+        repeating = [column.name for column in self.table.columns if column.repeats]
+        if key and self.kind(key) in ("number", "") and self.column(labels[0]) in repeating:
+            # "Which customer paid most?" may mean either, and a small model mixes them up.
+            summed = {name: arg for name, arg in args.items() if name != "show"}
+            summed |= {"operation": "sum", "group_by": self.column(labels[0])}
+            self.program.totals = self.steps.add("query", summed)
         return self.steps.add("query", args)
 
     def groups(
