@@ -5,5 +5,5 @@ import pytest
 def own_indexes(tmp_path_factory, monkeypatch):
     """Keep indexes out of the user's cache, while the downloaded models stay shared."""
     folder = tmp_path_factory.mktemp("cache")
-    monkeypatch.setattr("loopcap.agents.docs.retriever.cache_dir", lambda: folder)
+    monkeypatch.setattr("loopcap.files.indexes.cache_dir", lambda: folder)
     return folder

@@ -270,6 +270,7 @@ def test_any_text_is_refused_or_becomes_calls(pieces):
             assert {program.steps[number - 1].tool for number in program.shown} <= {"query", "calc"}
 
 
+@pytest.mark.slow
 def test_real_inference_keeps_to_the_grammar(db):
     notes = Retriever().add("a.md", 'Åse \\ Co runs the ferry.\n\nFerry | "Seats"\n-|-\nZ | 1,240')
     agent = docs_agent(notes, model="local:HuggingFaceTB/SmolLM2-135M-Instruct", db=db)

@@ -2,12 +2,13 @@
 
 from typing import Any, Unpack
 
-from loopcap.agent import Agent, AgentOptions, specialised
+from loopcap import Agent
 from loopcap.agents.docs.hook import Documents
 from loopcap.agents.docs.retriever import SAMPLE, Retriever
 from loopcap.agents.docs.tables.tool import query_tools
 from loopcap.agents.docs.tools import Paths, calc_tool, full_paths, lookup_tool
 from loopcap.errors import UsageError
+from loopcap.flow import AgentOptions, specialised
 
 INSTRUCTIONS = """\
 Answer from the user's documents only. The question has been looked up for you: use lookup again \

@@ -1,6 +1,5 @@
 """Search over documents, by keywords and by meaning."""
 
-import hashlib
 import math
 import os
 import threading
@@ -15,7 +14,7 @@ from loopcap.agents.docs.readers import documents_in, file_parts, text_parts
 from loopcap.agents.docs.vectors import Progress, Vectors
 from loopcap.agents.docs.words import terms
 from loopcap.errors import UsageError
-from loopcap.paths import cache_dir
+from loopcap.files.indexes import index_path
 from loopcap.text import storable
 
 SAMPLE = Path(__file__).resolve().parent / "sample"
@@ -58,8 +57,7 @@ class Retriever:
         self._roots = _name_roots(paths)
         self.paths = [root for root, _ in self._roots]
         self._progress = progress or (lambda stage, done, total: None)
-        key = hashlib.sha256(ascii(self._roots).encode()).hexdigest()[:24]
-        self._index = Index(cache_dir() / "indexes" / f"{key}-{VERSION}.db" if paths else None)
+        self._index = Index(index_path(self._roots, VERSION) if paths else None)
         self._vectors = Vectors(self._index, self._progress)
         self._scanning = threading.Lock()
         self._stamps: dict[str, str] = {}

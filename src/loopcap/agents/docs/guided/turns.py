@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from loopcap import Evidence, ModelRequest, RunContext
 from loopcap.agents.docs.answers import NO_ANSWER, Answer, covering, declined, numbers
-from loopcap.agents.docs.guided import checks, prompts, results
+from loopcap.agents.docs.guided import checks, forms, prompts, results
 from loopcap.agents.docs.steps import Steps
 from loopcap.agents.docs.tables.outlines import TableOutline
 from loopcap.agents.docs.tables.sql import Program, compile_sql
@@ -81,7 +81,7 @@ class Guide:
         asked = [c["args"].get("query") for c in calls if c["args"].get("want") == "excerpt"]
         before, reply = brief(str([earlier[-2], *asked][-1]), 300), earlier[-1].split("\n\n")[0]
         text = f"Earlier: {before}\nReply: {brief(reply, 120)}\nLast: {brief(last, 400)}"
-        said = await self.say(prompts.RESTATE, [HumanMessage(text)], prompts.RESTATED)
+        said = await self.say(prompts.RESTATE, [HumanMessage(text)], forms.RESTATED)
         whole = said.removeprefix("Question: ")
         marked = " ".join(re.findall(r"(?<= )[A-Z]\w+|\w*\d\w*", last))
         is_faithful = whole and len(last) <= 400 and set(terms(marked)) <= set(terms(whole))
@@ -89,13 +89,13 @@ class Guide:
 
     async def choose(self) -> str:
         state = self.state
-        shown = prompts.shown(state.question, self.passages, self.tables)
+        shown = forms.shown(state.question, self.passages, self.tables)
         messages: list[BaseMessage] = [HumanMessage(shown)]
         for reply, objection in zip(state.replies, state.objections, strict=True):
             messages += [AIMessage(reply), HumanMessage(f"{objection} {prompts.AGAIN}")]
         # Asked again for words that were not in the text, it would write the same ones.
         failed = len(state.objections) > state.reviews and "\nAnswer: " in state.replies[-1]
-        grammar = prompts.grammar(self.tables, may_copy=bool(self.passages) and not failed)
+        grammar = forms.grammar(self.tables, may_copy=bool(self.passages) and not failed)
         said = await self.say(prompts.CHOOSE, messages, grammar)
         self.ctx.notice(f"The model wrote: {brief(said, 600)}")
         return said
@@ -104,9 +104,9 @@ class Guide:
         notes, _, call = reply.removeprefix("Notes: ").rpartition("\n")
         kind, _, text = call.partition(": ")
         question, passages = self.state.question, self.passages
-        if kind == prompts.NOT_STATED or text.lower().startswith(prompts.NOT_STATED.lower()):
+        if kind == forms.NOT_STATED or text.lower().startswith(forms.NOT_STATED.lower()):
             return self.nothing
-        if kind == prompts.SUMMARY:
+        if kind == forms.SUMMARY:
             return await self.summary()
         if kind not in ("Answer", "Calc", "SQL") or not text.strip():
             raise RefusedError("The reply was not complete.")
@@ -154,17 +154,22 @@ class Guide:
         if not (passages := passages_in(found.result)):
             return self.nothing
         question = self.state.question
-        said = await self.say(prompts.SUMMARISE, [HumanMessage(prompts.shown(question, passages))])
+        said = await self.say(prompts.SUMMARISE, [HumanMessage(forms.shown(question, passages))])
         given = numbers(" ".join(f"{p.heading} {p.text}" for p in passages))
         kept = [s for _, s in sentences(said) if numbers(s) <= given and s[-1] in '.!?)"']
         text = " ".join(kept)
-        if prompts.NOT_STATED in said or not (cited := covering(text, question, passages)):
+        if forms.NOT_STATED in said or not (cited := covering(text, question, passages)):
             return self.nothing
         part = "" if parsed(found.result).get("is_whole") else " (From part of the text.)"
         return Answer(text + part, text, cited)
 
-    async def say(self, rules: str, messages: Sequence[BaseMessage], grammar: str = "") -> str:
-        options = {"max_tokens": _MAX_TOKENS} | ({"grammar": grammar} if grammar else {})
-        reply = await self.ask(ModelRequest(rules, messages, options=options))
+    async def say(
+        self, prompt: prompts.Prompt, messages: Sequence[BaseMessage], grammar: str = ""
+    ) -> str:
+        fixed = prompt.turns
+        options = {"max_tokens": _MAX_TOKENS, "fixed_turns": len(fixed)}
+        held = {"grammar": grammar} if grammar else {}
+        request = ModelRequest(prompt.instructions, [*fixed, *messages], options=options | held)
+        reply = await self.ask(request)
         is_cut = reply.response_metadata.get("finish_reason") == "length"
         return "" if is_cut and grammar else reply.text.strip()
