@@ -2,6 +2,7 @@
 
     python -m benchmarks.kills --kills 1000     # at random moments
     python -m benchmarks.kills --boundaries     # before and after every write and every effect
+    python -m benchmarks.kills --kills 300 --on graph     # a hand-built graph, wrapped
 
 A trial sends two messages. The first makes five actions, one idempotent and one that needs
 approval; the second makes one more. The stand-in for a person approves, and looks in the effects
@@ -26,11 +27,14 @@ from pathlib import Path
 from typing import Any
 
 from langchain_core.messages import BaseMessage
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, tools_condition
 
 from loopcap import Agent, Planner, ToolContext, tool
 from loopcap.errors import NotFoundError
+from loopcap.graphs.own.memory import Memory
 from loopcap.notes import request_index
-from loopcap.store import history, inbox, threads
+from loopcap.store import graph_rows, history, inbox, threads
 from loopcap.store.database import Database
 from loopcap.testing.scripted import Reply, ScriptedModel, call, check_history
 
@@ -42,12 +46,22 @@ TURNS = {
     "second": [[call("pay", name="f")]],
 }
 EFFECTS = list("abcdef")
+KINDS = ["agent", "planner", "graph"]
 
 
 def react_reply(prompt: list[BaseMessage]) -> Reply:
     start = request_index(prompt)
     turns, taken = TURNS[prompt[start].text], sum(m.type == "ai" for m in prompt[start:])
-    return turns[taken] if taken < len(turns) else "finished"
+    if taken == len(turns):
+        return "finished"
+    return [{**asked, "id": os.urandom(6).hex()} for asked in turns[taken]]
+
+
+def hand_built(model: ScriptedModel, tools: list[Any]) -> StateGraph[Any]:
+    graph = StateGraph(MessagesState).add_node("tools", ToolNode(tools))
+    graph.add_node("agent", lambda state: {"messages": [model.invoke(state["messages"])]})
+    graph.add_edge(START, "agent").add_edge("tools", "agent")
+    return graph.add_conditional_edges("agent", tools_condition)
 
 
 def planner_reply(prompt: list[BaseMessage]) -> Reply:
@@ -62,8 +76,8 @@ def planner_reply(prompt: list[BaseMessage]) -> Reply:
 
 
 class Trial:
-    def __init__(self, folder: Path, *, plans: bool) -> None:
-        self.db, self.log, self.plans = folder / "trial.db", folder / "log", plans
+    def __init__(self, folder: Path, kind: str) -> None:
+        self.db, self.log, self.kind = folder / "trial.db", folder / "log", kind
         self.boundary: Callable[[], None] = lambda: None
 
     def write(self, line: str) -> None:
@@ -95,8 +109,11 @@ class Trial:
             tool(book, idempotent=True),
             tool(look, read_only=True),
         ]
-        model = ScriptedModel(*[planner_reply if self.plans else react_reply] * 20)
-        return (Planner if self.plans else Agent)([pay, *tools], model=model, db=self.db)
+        model = ScriptedModel(*[planner_reply if self.kind == "planner" else react_reply] * 20)
+        if self.kind == "graph":
+            return Agent.from_graph(hand_built(model, [tool(pay), *tools]), db=self.db)
+        kind = Planner if self.kind == "planner" else Agent
+        return kind([pay, *tools], model=model, db=self.db)
 
     def finish(self) -> None:
         """Do what a user would after a crash: resume, decide, and send what was not accepted."""
@@ -131,9 +148,13 @@ class Trial:
         assert self.logged("effect") == EFFECTS, f"effects: {self.logged('effect')}"
         with db.read() as connection:
             runs = threads.all_runs(connection, "t")
-            past = history.load(connection, runs[-1])
+            past = history.load(connection, runs[-1], 10**6)
+            saved = Memory(graph_rows.read(connection, "t")).checkpoint("")
         assert [(run.input, run.answer) for run in runs] == [(m, "finished") for m in TURNS]
         check_history([*past.earlier, *(m for scope in past.scopes.values() for m in scope)])
+        if self.kind == "graph":
+            check_history(kept := saved[0]["channel_values"]["messages"] if saved else [])
+            assert "".join(m.type[0] for m in kept) == "hatttatttahata", f"messages: {kept}"
 
     def die_at_boundary(self, number: int) -> None:
         passed, write = count(1), Database.write
@@ -172,29 +193,29 @@ def was_killed(work: Callable[[], object], after: float | None = None) -> bool:
 
 
 @contextmanager
-def new_trial(template: Path, *, plans: bool) -> Iterator[Trial]:
+def new_trial(template: Path, kind: str) -> Iterator[Trial]:
     with tempfile.TemporaryDirectory() as folder:
-        trial = Trial(Path(folder), plans=plans)
+        trial = Trial(Path(folder), kind)
         shutil.copy(template, trial.db)
         yield trial
         was_killed(trial.finish)
 
 
-def at_boundaries(template: Path, *, plans: bool) -> int:
+def at_boundaries(template: Path, kind: str) -> int:
     for number in count(1):
-        with new_trial(template, plans=plans) as trial:
+        with new_trial(template, kind) as trial:
             if not was_killed(lambda: (trial.die_at_boundary(number), trial.finish())):  # type: ignore[func-returns-value]  # noqa: B023
                 break
     return number - 1
 
 
-def at_random(template: Path, kills: int, seed: int) -> Counter[str]:
+def at_random(template: Path, kills: int, seed: int, kinds: list[str]) -> Counter[str]:
     chance, tally = random.Random(seed), Counter[str]()
-    with new_trial(template, plans=False):
+    with new_trial(template, kinds[0]):
         started = time.monotonic()
     seconds = time.monotonic() - started
     while tally["kills"] < kills:
-        with new_trial(template, plans=tally["trials"] % 2 == 1) as trial:
+        with new_trial(template, kinds[tally["trials"] % len(kinds)]) as trial:
             tally["trials"] += 1
             for _ in range(min(4, kills - tally["kills"])):
                 if not was_killed(trial.finish, after=chance.uniform(0.1, 0.8) * seconds):
@@ -208,16 +229,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--boundaries", choices=["agent", "planner"], nargs="?", const="agent")
+    parser.add_argument("--boundaries", choices=KINDS, nargs="?", const="agent")
+    parser.add_argument("--on", choices=KINDS, nargs="+", default=KINDS)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         template = Path(folder, "empty.db")
         Database.open(template).engine.dispose()
-        Agent([], model=ScriptedModel()).compile()  # Import everything once, before the forks.
+        for kind in KINDS:  # Import everything once, before the forks.
+            Trial(Path(folder), kind).agent()
         if args.boundaries:
-            tally = Counter(kills=at_boundaries(template, plans=args.boundaries == "planner"))
+            tally = Counter(kills=at_boundaries(template, args.boundaries))
         else:
-            tally = at_random(template, args.kills, args.seed)
+            tally = at_random(template, args.kills, args.seed, args.on)
     counts = ", ".join(f"{number} {name}" for name, number in tally.items())
     print(f"{counts}: no action repeated, no message lost, every history valid")
 

@@ -185,7 +185,7 @@ def test_the_gauntlet(group, db):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-@pytest.mark.parametrize("how", ["--boundaries=agent", "--boundaries=planner", "--kills=30"])
+@pytest.mark.parametrize("how", ["--boundaries=agent", "--boundaries=graph", "--kills=45"])
 def test_kills_repeat_no_action_and_lose_no_message(how):
     command = [sys.executable, "-m", "benchmarks.kills", how]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)

@@ -1,8 +1,10 @@
 """A graph through the command line, a replay, an eval and the server."""
 
 import json
+import os
 import subprocess
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import pytest
@@ -82,3 +84,21 @@ def test_a_broken_langgraph_json_is_explained(tmp_path, text):
     (file := tmp_path / "langgraph.json").write_text(text)
     with pytest.raises(UsageError, match="It should be like"):
         langgraph_json.sources(file)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(300)
+def test_graphs_survive_kills_in_processes_of_their_own():
+    accept("crash-nested", "node_dies_after_its_action", "interrupt_after_an_action")
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(300)
+def test_a_graph_survives_a_kill_on_a_worker(postgres_url, temporal):
+    accept("crash-prebuilt", DB=postgres_url, TEMPORAL=temporal.address)
+
+
+def accept(*cases, **variables):
+    command = [sys.executable, Path(__file__).parents[1] / "acceptance" / "own_graphs.py", *cases]
+    done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
