@@ -62,9 +62,8 @@ def on_saver(steps: int, file: Path) -> Callable[[str], str]:
 
 def size(file: Path) -> int:
     with closing(sqlite3.connect(file)) as db:
-        return db.execute(
-            "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-        ).fetchone()[0]
+        pages, page_size = (db.execute(f"PRAGMA page_{n}").fetchone()[0] for n in ("count", "size"))
+    return pages * page_size
 
 
 def main() -> None:
@@ -87,9 +86,8 @@ def main() -> None:
     )
     print("| | Wrapped | `SqliteSaver` | Ratio |\n|---|---|---|---|")
     print(f"| CPU | {cpu:.2f} s | {their_cpu:.2f} s | {cpu / their_cpu:.2f} |")
-    print(
-        f"| Stored | {stored / 1e6:.2f} MB | {their_stored / 1e6:.1f} MB | {stored / their_stored:.3f} |"
-    )
+    ours, theirs = stored / 1e6, their_stored / 1e6
+    print(f"| Stored | {ours:.2f} MB | {theirs:.1f} MB | {ours / theirs:.3f} |")
 
 
 if __name__ == "__main__":

@@ -333,3 +333,9 @@ def test_what_cannot_be_guarded_is_said_at_once(world):
         Agent.from_graph(one_node(lambda _: {}), tools=[world.pay])
     with pytest.raises(UsageError, match="has no `messages`"):
         Agent.from_graph(one_node(lambda _: {}, Work))
+
+
+@pytest.mark.parametrize(("steps", "status", "paid"), [(1, "stopped", []), (3, "answered", ["1"])])
+def test_a_graph_gets_exactly_its_steps(world, wrap, steps, status, paid):
+    outcome = wrap(world.textbook(), budget=Budget(steps=steps)).run("pay:1")
+    assert (outcome.status, world.paid) == (status, paid)

@@ -96,13 +96,15 @@ class Drive:
             is_notice = isinstance(chunk, dict) and "__interrupt__" in chunk
             self.state = self.state if is_notice else chunk
         elif "triggers" in chunk:
+            if self.visit.progress.steps >= self.visit.run.budget.steps:
+                raise GraphRecursionError
             self.visit.progress.nodes.append(chunk["name"])
             self.visit.soon(partial(self.visit.run.emit, NodeStarted(node=chunk["name"])))
 
     def _config(self) -> RunnableConfig:
         run = self.visit.run
         told = {key: value for key, value in run.context.items() if not key.startswith(_RESERVED)}
-        left = max(1, run.budget.steps - self.visit.progress.steps)
+        left = max(0, run.budget.steps - self.visit.progress.steps) + 1  # The end counts as one.
         limit = min(left, (self.app.config or {}).get("recursion_limit", left))
         return {"recursion_limit": limit, "configurable": {**told, "thread_id": run.thread_id}}
 
