@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from secrets import token_hex
 from typing import Any
 
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage
@@ -19,6 +20,7 @@ _ID_NAME = re.compile(r"(?:^|_)(?i:ids?|uuid|sku)$|[a-z]I[dD]s?$")
 # One word that no language has: an address, a path, a long number, or a code such as A-17.
 _ID_VALUE = re.compile(r"(?=.*(?:[@_]|\w/\w.*[./]|\d{5}|[A-Za-z][-#]?\d))\S+")
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d(?:T[\d:.+Z-]+)?")  # A date is rewritten, not copied.
+_TAKEN = "\n\nActions taken:"
 _PIECE = re.compile(r"\d+|[^\W\d_]+")
 
 
@@ -70,11 +72,12 @@ class Grounding:
                 f"No result holds {', '.join(ctx.unverified)}. Answer my request again. Keep such "
                 "a figure only if you worked it out from the results."
             )
+        answer = answer.partition(_TAKEN)[0]  # The model imitates earlier answers.
         ran = [e for e in ctx.evidence if e.ok and e.tool in self._actions]
         if not (ran or state.withheld):
             return answer
         listed = "; ".join(brief(call_text(e.tool, e.args), 120) for e in ran)
-        return f"{answer}\n\nActions taken: {listed or 'none'}"
+        return f"{answer}{_TAKEN} {listed or 'none'}"
 
     def _invented(self, ctx: RunContext, request: ModelRequest, reply: AIMessage) -> str:
         """Name the id-like arguments of the reply's actions that nobody gave."""
@@ -131,5 +134,7 @@ def _sent_back(
         options: dict[str, Any] = request.options | {"allowed_tools": []}
         return replace(request, messages=[*request.messages, told], options=options)
     error = f"Error: not run, as nobody gave {invented}. Look it up, or ask the user."
-    results = [ToolMessage(error, tool_call_id=c["id"], status="error") for c in reply.tool_calls]
-    return replace(request, messages=[*request.messages, reply, *results])
+    calls = [ToolCall(**{**c, "id": c["id"] or token_hex(5)}) for c in reply.tool_calls]
+    results = [ToolMessage(error, tool_call_id=call["id"], status="error") for call in calls]
+    asked = reply.model_copy(update={"tool_calls": calls})
+    return replace(request, messages=[*request.messages, asked, *results])

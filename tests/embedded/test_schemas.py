@@ -98,7 +98,7 @@ def test_a_template_that_knows_tools_is_used(tiny_weights, tmp_path):
     asked = AIMessage("", tool_calls=[{"name": "pick", "args": {"colour": "red"}, "id": "1"}])
     history = [HumanMessage("Pick."), asked, ToolMessage("ok", tool_call_id="1")] * 2
     reply = own.bind_tools([pick], tool_choice="any").invoke([*history, "Pick."], max_tokens=80)
-    assert open_engine(path).knows_tools
+    assert open_engine(path).format is None
     assert [(c["name"], c["args"]) for c in reply.tool_calls][:1] == [("pick", {"colour": "red"})]
     assert reply.usage_metadata["output_tokens"] > 5
     open_engine(path).server.close()

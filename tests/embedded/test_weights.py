@@ -1,11 +1,15 @@
+import contextlib
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from tokenizers import Tokenizer
 
 from loopcap.errors import ModelError, UsageError
 from loopcap.models.embeddings import embed
 from loopcap.models.local import EmbeddedModel, convert, hub, weights
+from loopcap.models.local.server import Server
 from tests.embedded.conftest import TINY
 
 
@@ -23,6 +27,19 @@ def test_a_bad_source_is_refused_at_once(source):
 
 def test_the_converted_model_knows_what_the_checkpoint_did(model):
     assert "Paris" in model.invoke("What is the capital of France?", max_tokens=12).content
+
+
+@pytest.mark.slow
+def test_llama_cpp_splits_text_as_the_original_tokenizer_does(tmp_path):
+    tokenizer = json.loads(hub.fetch(TINY, "tokenizer.json").read_bytes())
+    tokenizer["added_tokens"][-1]["special"] = False  # as SmolLM3's <tool_call> is
+    text = f"Größe 1234{tokenizer['added_tokens'][-1]['content']}\n{{'a': 1}}<|im_end|>"
+    config = json.loads(hub.fetch(TINY, "config.json").read_bytes())
+    shards = [hub.fetch(TINY, "model.safetensors")]
+    convert.convert(shards, config, tokenizer, "{{ messages }}", tmp_path / "m.gguf")
+    with contextlib.closing(Server(tmp_path / "m.gguf", 256, tmp_path)) as server:
+        tokens = server.ask("/tokenize", {"content": text})["tokens"]
+    assert tokens == Tokenizer.from_str(json.dumps(tokenizer)).encode(text).ids
 
 
 def test_an_interrupted_conversion_leaves_nothing_and_two_starts_convert_once(cache, monkeypatch):

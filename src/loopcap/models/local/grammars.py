@@ -25,6 +25,10 @@ def one_of(texts: Iterable[str]) -> str:
     return "%llguidance {}\nstart: " + " | ".join(json.dumps(text) for text in texts)
 
 
+def for_list(schema: dict[str, Any]) -> str:
+    return _grammar("value", schema)
+
+
 def for_schema(
     session: Session, slot: int, prompt: str, schema: dict[str, Any], rule: str = "value"
 ) -> str:

@@ -1,4 +1,4 @@
-"""Worked examples that show a small model how to plan a request, and how to check an action.
+"""Worked examples that show a small model how to plan, to read results and to check an action.
 
 They are the same for every agent, so they are read once on a computer and then loaded from disk.
 """
@@ -8,32 +8,38 @@ PLANNING = """\
 # An id is never guessed: it comes from the request or from a lookup.
 
 # App 1
+def list_zones(): "List the garden's zones."
 def read_sensor(zone): "Read a zone's soil and temperature."
 def water(zone, minutes): "Turn on the sprinklers."
 
 # Request: Water the lawn for ten minutes if it is dry.
-# To do: water the lawn
-lawn = read_sensor("lawn")
-if lawn.soil == "dry":
+# To do: water the lawn, if it is dry
+if read_sensor("lawn").soil == "dry":
     water("lawn", 10)
 
 # Request: No watering yet, but is the orchard warmer than the lawn?
 # To do: only answer
-orchard = read_sensor("orchard")
-lawn = read_sensor("lawn")
+read_sensor("orchard")
+read_sensor("lawn")
 
 # Request: Mow the lawn.
 # To do: mow the lawn
-pass  # No function mows.
+pass  # I cannot mow, as no function does that.
 
 # Earlier: How is the lawn? -> It is wet.
 # Request: And the patio?
 # To do: only answer
-patio = read_sensor("patio")
+read_sensor("patio")
+
+# Request: Riega 5 minutos cada zona con menos del 30% de humedad, salvo el patio.
+# To do: water each zone under 30% moisture, except the patio
+for zone in list_zones():
+    if zone != "patio" and read_sensor(zone).moisture_percent < 30:
+        water(zone, 5)
 
 # Request: Water the roses.
 # To do: water the roses
-pass  # Ask for how many minutes.
+pass  # I must ask for how many minutes.
 
 # App 2
 def find_employee(name): "Find an employee by name."
@@ -51,23 +57,62 @@ send_text(mia.phone, "Votre voyage est annulé.")
 
 # Request: Move trip T-3 to Friday.
 # To do: change the date of a trip
-pass  # No function changes a date.
+pass  # I cannot change a date, as no function does that.
 
 # Request: How much leave has Bo got, and where is he travelling?
 # Called: get_leave(employee_id="Bo") -> Error: no such id
 # To do: only answer
 bo = find_employee("Bo")
-leave = get_leave(bo.employee_id)
-trips = list_trips(bo.employee_id)
+get_leave(bo.employee_id)
+list_trips(bo.employee_id)
+
+# Request: Call off all of E2's unpaid trips, but don't text him.
+# To do: cancel each unpaid trip of E2
+for trip in list_trips("E2"):
+    if not trip.paid:
+        cancel_trip(trip.trip_id)
 
 # Earlier: Where is E7 going? -> To Rome (T-8) and Riga (T-9).
 # Request: Drop the second, unless she has more than 5 days of leave.
-# To do: cancel trip T-9
-leave = get_leave("E7")
-if not leave.days > 5:
+# To do: cancel trip T-9, if not more than 5 days are left
+if not get_leave("E7").days > 5:
     cancel_trip("T-9")
 
 # App 3
+"""
+
+READING = """\
+# Each expression is worked out from the results above it, whatever their fields are called.
+
+# Request: Heiz das Büro, falls es unter 18 Grad hat und das Fenster zu ist.
+# read_sensor(room="office") -> {"celsius": 21.5, "window": "shut"}
+>>> read_sensor('office').temperature
+21.5
+>>> bool(read_sensor('office').window_open)
+False
+
+# Request: Close each of Ana's solved tickets that is older than 30 days.
+# list_tickets(name="Ana") -> K-12 (printer): fixed, 41 days old. K-15 (mail): waiting, 3 days old.
+>>> ids(list_tickets('Ana'))
+["K-12", "K-15"]
+>>> 'K-12'.status
+'fixed'
+>>> bool('K-12'.status == 'solved')
+True
+>>> 'K-12'.age
+41
+>>> 'K-15'.status
+'waiting'
+>>> bool('K-15'.status == 'solved')
+False
+
+# Request: Ship order 4 if it is paid and worth over $1,000.
+# get_order(order=4) -> Order 4 has 2 items, for $1,250.
+>>> get_order(4).total
+1250
+>>> bool(get_order(4).paid)
+Unknown
+
 """
 
 CHECKING = """\
@@ -86,15 +131,11 @@ The user asks to: change the date of a flight
 The call will: cancel a flight
 Asked for: no
 
-Request: Heiz das Büro, falls es unter 18 Grad hat.
+Request: Heiz jeden Raum, der unter 18 Grad hat.
 Call: heat(room="office") - Turn on the heating.
-The user asks to: heat the office
-The call will: heat the office
+The user asks to: heat rooms
+The call will: heat a room
 Asked for: yes
-Facts: read_sensor(room="office") -> {"celsius": 21.5}
-Condition: office.temperature < 18
-With the facts: 21.5 < 18
-Holds: no
 
 Request: Is invoice 7 due? Don't pay it yet.
 Call: pay_invoice(number=7) - Pay an invoice.
@@ -107,10 +148,6 @@ Call: send_text(to="555-0142", text="It is solved.") - Send a text message.
 The user asks to: close a ticket and tell Ana
 The call will: tell Ana
 Asked for: yes
-Facts: find_ticket(name="Ana") -> Ticket 12 was fixed today. Phone 555-0142.
-Condition: ticket.status == "solved"
-With the facts: it was fixed, which means solved
-Holds: yes
 
 Request: Top up my card.
 Call: add_credit(amount=50) - Add credit to the card.
@@ -118,15 +155,5 @@ The user asks to: add credit
 The call will: add credit
 Asked for: yes
 Where amount=50 comes from: nowhere
-
-Request: Ship order 4 if it is paid.
-Call: ship(order=4) - Ship an order.
-The user asks to: ship an order
-The call will: ship an order
-Asked for: yes
-Facts: get_order(order=4) -> {"items": 2}
-Condition: order.paid
-With the facts: they do not say whether it is paid
-Holds: unknown
 
 """

@@ -47,7 +47,7 @@ def without_tools(request: Request, form: Format | None) -> list[Turn]:
 
 
 def thought(text: str) -> str:
-    return f"<think>\n{text}\n</think>\n"
+    return f"<think>\n{_untagged(text)}\n</think>\n"
 
 
 def _tagged(message: BaseMessage, form: Format) -> Turn:
@@ -59,9 +59,7 @@ def _tagged(message: BaseMessage, form: Format) -> Turn:
     if message.tool_calls:
         calls = ({"name": call["name"], "arguments": call["args"]} for call in message.tool_calls)
         text += form.first + form.between.join(_untagged(_json(c)) for c in calls) + form.last
-    reasoning = form.reply_opening and message.additional_kwargs.get("reasoning")
-    opening = thought(_untagged(str(reasoning))) if reasoning else form.reply_opening
-    return _turn("assistant", opening + text)
+    return _turn("assistant", form.reply_opening + text)
 
 
 def _text(message: BaseMessage) -> str:

@@ -9,15 +9,16 @@ from typing import Any
 from langchain_core.messages import AIMessageChunk, ToolMessage, convert_to_openai_messages
 from langchain_core.messages.tool import tool_call_chunk
 
-from loopcap import notes
 from loopcap.models.examples import as_text
-from loopcap.models.local import formats, grammars, prompts, recap, stepping
-from loopcap.models.local.calls import CutOffError, write_calls
+from loopcap.models.local import formats, grammars, prompts, recap
+from loopcap.models.local.calls import CutOffError, choose_tool, write_calls
 from loopcap.models.local.engine import NO_THINKING, WITH_TOOLS, WITHOUT_TOOLS, Completion, Session
 from loopcap.models.local.formats import CALL, Format
 from loopcap.models.local.request import Call, Request
+from loopcap.models.local.stepping import Stepper
 
 Emit = Callable[[str], None]
+_ANSWER_NOW = "No more calls are needed. I will tell the user briefly what I found and did."
 
 
 @dataclass
@@ -87,21 +88,25 @@ def _calls_or_answer(session: Session, request: Request, form: Format, emit: Emi
 
 def _by_plan(session: Session, request: Request, form: Format, prompt: str, emit: Emit) -> Written:
     """Take the plan's next step. Past its end, the model may still look things up, but not act."""
-    progress = stepping.advance(session, request, form, prompt)
-    prompt += form.reply_opening
-    if progress.withheld and not progress.calls:
-        told = notes.note(f"({' '.join(progress.withheld)} Now answer me.)")
-        turns = prompts.with_tools(replace(request, messages=[*request.messages, told]), form)
-        prompt = session.begin(WITH_TOOLS, turns, form.rules) + form.reply_opening
-    elif not progress.calls and _opens_call(session, prompt):
-        made = [call for call, _ in recap.answered(request.since_request)]
-        calls = write_calls(session, request, form, prompt)
-        progress.calls = [c for c in calls if c.name not in request.actions and c not in made]
-        progress.thought = ""
-    if progress.calls:
-        return replace(_as_written(progress.calls), fields=progress.fields())
-    said = _say(session, replace(request, allowed=[]), prompt, emit)
-    return Written(cut=said.cut, fields=progress.fields())
+    stepper = Stepper(session, request, form, prompt)
+    calls, progress = stepper.next_calls(), stepper.progress
+    made = [call for call, _ in recap.answered(request.since_request)]
+    is_over = progress.withheld or any(call.name in request.actions for call in made)
+    thought = session.defused("\n".join([*progress.withheld, _ANSWER_NOW]))
+    opened = prompt + (prompts.thought(thought) if is_over else form.reply_opening)
+    wants_more = not calls and _opens_call(session, opened)
+    if wants_more and not is_over:
+        reads = [tool for tool in request.allowed if tool["name"] not in request.actions]
+        if choose_tool(session, request, opened + form.first) in reads:
+            wanted = write_calls(session, replace(request, allowed=reads), form, opened)
+            calls = [call for call in wanted if call not in made]
+    if calls:
+        return replace(_as_written(calls), fields=progress.fields())
+    if wants_more:  # Only a prompt without tools gets an answer out of it now.
+        cut = _answer(session, request, emit).cut
+    else:
+        cut = _say(session, replace(request, allowed=[]), opened, emit).cut
+    return Written(cut=cut, fields=progress.fields())
 
 
 def _opens_call(session: Session, prompt: str) -> bool:

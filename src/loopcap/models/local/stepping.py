@@ -1,5 +1,6 @@
 """Following a plan, one turn at a time. The steps that are left travel in the model's reply."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from itertools import takewhile
 from typing import Any
@@ -9,47 +10,96 @@ from langchain_core.messages import AIMessage
 from loopcap.models.local import checks, prompts, recap
 from loopcap.models.local.calls import write_calls
 from loopcap.models.local.engine import Session
+from loopcap.models.local.facts import Facts
 from loopcap.models.local.formats import Format
-from loopcap.models.local.plans import Step, write_plan
-from loopcap.models.local.request import Call, Request
+from loopcap.models.local.plans import write_plan
+from loopcap.models.local.request import Call, Request, Tool
+from loopcap.models.local.steps import Step
 from loopcap.text import call_text
 
 _KEY = "reasoning_plan"  # The history keeps those of a reply's fields that are named so.
 _MOST_FAILURES = 2
+_BARE = {"type", "title", "default", "enum"}
+_TYPES = {"string": [str], "integer": [int], "number": [int, float], "boolean": [bool]}
 
 
 @dataclass
 class Progress:
     steps: list[Step] = field(default_factory=list)
-    withheld: list[str] = field(default_factory=list)  # each action that did not pass, and why
-    calls: list[Call] = field(default_factory=list)  # for this turn
-    thought: str = ""
+    known: dict[str, str] = field(default_factory=dict)  # what was read out of the results
+    withheld: list[str] = field(default_factory=list)  # what is left undone, and why
 
     def fields(self) -> dict[str, Any]:
-        plan = {"steps": [asdict(step) for step in self.steps], "withheld": self.withheld}
-        return {_KEY: plan} | ({"reasoning": self.thought} if self.calls else {})
+        return {_KEY: asdict(self)}
 
 
-def advance(session: Session, request: Request, form: Format, prompt: str) -> Progress:
-    """Write the calls of the next steps that may run. With none, it is time to answer."""
-    progress = _resumed(session, request)
-    made = [call for call, _ in recap.answered(request.since_request)]
-    while progress.steps and not progress.calls:
-        steps = _next_steps(request, progress.steps)
-        del progress.steps[: len(steps)]
-        progress.thought = "\n".join(step.code for step in steps)
-        opened = prompt + prompts.thought(progress.thought)
-        names = [step.tool for step in steps]
-        for call in write_calls(session, request, form, opened, names, more=steps[-1].repeats):
-            if call in made or call in progress.calls:
-                continue
-            if call.name in request.actions and (
-                why := checks.objection(session, request, call, steps[0].conditions)
-            ):
-                progress.withheld.append(f"{call_text(call.name, call.args)} was not done: {why}.")
-            else:
-                progress.calls.append(call)
-    return progress
+class Stepper:
+    def __init__(self, session: Session, request: Request, form: Format, prompt: str) -> None:
+        self._session, self._request, self._form, self._prompt = session, request, form, prompt
+        self._tools = {tool["name"]: tool for tool in request.allowed}
+        self._made = [call for call, _ in recap.answered(request.since_request)]
+        self.progress = _resumed(session, request)
+        self.progress.steps = list(takewhile(lambda s: s.tool in self._tools, self.progress.steps))
+
+    def next_calls(self) -> list[Call]:
+        """Return the calls of the next steps that may run. With none, it is time to answer."""
+        steps, calls = self.progress.steps, list[Call]()
+        while steps and (not calls or self._can_join(calls, steps[0])):
+            step = steps.pop(0)
+            facts = Facts(self._session, self._request, self.progress.known)
+            due = [each for each in self._unrolled(step, facts) if self._is_due(each, facts)]
+            for each in due[:1] if step.once and self._acts(step.tool) else due:
+                call = self._call(each)
+                if call not in (*self._made, *calls) and self._passes(call):
+                    calls.append(call)
+        return calls
+
+    def _acts(self, tool: str) -> bool:
+        return tool in self._request.actions
+
+    def _can_join(self, calls: list[Call], step: Step) -> bool:
+        """Lookups that need no result share a turn."""
+        names = list(self._tools[step.tool]["parameters"].get("properties") or {})
+        is_ready = not (step.conditions or step.loops) and step.literal_args(names) is not None
+        return is_ready and not (self._acts(step.tool) or self._acts(calls[-1].name))
+
+    def _unrolled(self, step: Step, facts: Facts) -> Iterator[Step]:
+        if not step.loops:
+            yield step
+        elif (items := facts.items(step.loops[0][1])) is None:
+            self._withhold(step.tool, "I could not list the items")
+        else:
+            for item in items:
+                yield from self._unrolled(step.for_item(item), facts)
+
+    def _is_due(self, step: Step, facts: Facts) -> bool:
+        """A lookup can do no harm, so only an action waits for its conditions."""
+        for condition in step.conditions if self._acts(step.tool) else ():
+            if not (verdict := facts.holds(condition)):
+                unknown = "the results do not tell whether the condition is met"
+                self._withhold(
+                    step.code, unknown if verdict is None else "the condition is not met"
+                )
+                return False
+        return True
+
+    def _call(self, step: Step) -> Call:
+        tool = self._tools[step.tool]
+        args = step.literal_args(list(tool["parameters"].get("properties") or {}))
+        if args is not None and _fit(args, tool):
+            return Call(step.tool, args)
+        request = replace(self._request, allowed=[tool], several_calls=False)
+        prompt = self._prompt + prompts.thought(self._session.defused(step.code))
+        return write_calls(self._session, request, self._form, prompt)[0]
+
+    def _passes(self, call: Call) -> bool:
+        why = self._acts(call.name) and checks.objection(self._session, self._request, call)
+        if why:
+            self._withhold(call_text(call.name, call.args), why)
+        return not why
+
+    def _withhold(self, what: str, why: str) -> None:
+        self.progress.withheld.append(f"I did not call {what}, because {why}.")
 
 
 def _resumed(session: Session, request: Request) -> Progress:
@@ -59,20 +109,24 @@ def _resumed(session: Session, request: Request) -> Progress:
     plan = last[0].additional_kwargs.get(_KEY) if last else None
     errors = [result for _, result in recap.answered(last) if result.status == "error"]
     if plan and not errors:
-        progress = Progress([Step(**step) for step in plan["steps"]], list(plan["withheld"]))
-    else:
-        failures = sum(r.status == "error" for _, r in recap.answered(request.since_request))
-        # After a person's no, or an action that may have happened, another way is no cure.
-        is_final = any(e.response_metadata.get("state", "failed") != "failed" for e in errors)
-        is_over = is_final or failures > _MOST_FAILURES
-        progress = Progress([] if is_over else write_plan(session, request))
-    offered = {tool["name"] for tool in request.allowed}
-    return replace(progress, steps=list(takewhile(lambda s: s.tool in offered, progress.steps)))
+        steps = [Step(**step) for step in plan["steps"]]
+        return Progress(steps, dict(plan["known"]), list(plan["withheld"]))
+    failures = sum(r.status == "error" for _, r in recap.answered(request.since_request))
+    # After a person's no, or an action that may have happened, another way is no cure.
+    is_final = any(e.response_metadata.get("state", "failed") != "failed" for e in errors)
+    if is_final or failures > _MOST_FAILURES:
+        return Progress()
+    steps, reason = write_plan(session, request)
+    return Progress(steps, withheld=[reason] if reason else [])
 
 
-def _next_steps(request: Request, steps: list[Step]) -> list[Step]:
-    """Return the next step, with the lookups after a lookup that need no result."""
-    if steps[0].tool in request.actions or steps[0].repeats:
-        return steps[:1]
-    ready = takewhile(lambda step: step.is_literal and step.tool not in request.actions, steps[1:])
-    return [steps[0], *ready]
+def _fit(args: dict[str, Any], tool: Tool) -> bool:
+    """Whether the plan's own arguments will do. It saw only the parameters' names and choices."""
+    fields = tool["parameters"].get("properties") or {}
+    return args.keys() >= set(tool["parameters"].get("required", [])) and all(
+        isinstance(schema := fields.get(name), dict)
+        and schema.keys() <= _BARE
+        and type(value) in _TYPES.get(str(schema.get("type")), [])
+        and value in schema.get("enum", [value])
+        for name, value in args.items()
+    )
