@@ -54,7 +54,7 @@ class Grounding:
             if not (invented := self._invented(ctx, request, reply)):
                 break
             state.withheld |= any(call["name"] in self._actions for call in reply.tool_calls)
-            ctx.notice(f"To the model: nobody gave {invented}.")
+            ctx.notice(f"To the model: {invented} is a guess.")
             request = _sent_back(request, reply, invented, may_call=may_call)
             reply = await call_next(request)
         else:
@@ -82,29 +82,37 @@ class Grounding:
     def _invented(self, ctx: RunContext, request: ModelRequest, reply: AIMessage) -> str:
         """Name the id-like arguments of the reply's actions that nobody gave."""
         calls = [call for call in reply.tool_calls if call["name"] in self._actions]
-        known = _known(ctx, request) if calls else []
-        return ", ".join(found for call in calls for found in invented_ids(call, known))
+        told, found = _sources(ctx, request) if calls else ([], [])
+        return ", ".join(each for call in calls for each in invented_ids(call, told, found))
 
 
-def invented_ids(call: ToolCall, sources: Sequence[str]) -> Iterator[str]:
-    """Yield each id-like argument that is in no source, whatever its case and punctuation."""
-    known = [_pieces(source) for source in sources]
+def invented_ids(call: ToolCall, told: Sequence[str], found: Sequence[str] = ()) -> Iterator[str]:
+    """Yield each id-like argument that is in no source, whatever its case and punctuation.
+
+    `told` is what the user said, and `found` what tools and the developer did.
+    """
+    certain = [_pieces(source) for source in found]
+    known = certain + [_pieces(source) for source in told]
     for name, value in _leaves("", call["args"]):
+        text = str(value)
         looks_like_id = isinstance(value, str) and _ID_VALUE.fullmatch(value[:200])
         is_id = _ID_NAME.search(name) or (looks_like_id and not _MOMENT.fullmatch(value))
-        if is_id and not any(_pieces(str(value)) in source for source in known):
+        # That the user said "Ann Lee" does not make it her id.
+        is_name = text.istitle() and text.replace(" ", "").isalpha() and len(text) > 1
+        if is_id and not any(_pieces(text) in source for source in (certain if is_name else known)):
             yield f"{name}={brief(json.dumps(value, ensure_ascii=False), 80)}"
 
 
-def _known(ctx: RunContext, request: ModelRequest) -> list[str]:
+def _sources(ctx: RunContext, request: ModelRequest) -> tuple[list[str], list[str]]:
     """Return what an id may come from. An error often repeats the guess that caused it."""
     found = [request.instructions, json.dumps(dict(ctx.context), ensure_ascii=False, default=str)]
     found += [str(choice) for tool in request.tools for choice in _choices(tool)]
     for message in ctx.messages:
         is_result = isinstance(message, ToolMessage) and message.status != "error"
-        if is_result or is_request(message) or message.type == "system":
+        if is_result or message.type == "system":
             found.append(message.text)
-    return found + [call.result for call in ctx.evidence if call.ok]
+    told = [message.text for message in ctx.messages if is_request(message)]
+    return told, found + [call.result for call in ctx.evidence if call.ok]
 
 
 def _choices(offer: dict[str, Any]) -> Iterator[Any]:
@@ -130,10 +138,10 @@ def _sent_back(
     request: ModelRequest, reply: AIMessage, invented: str, *, may_call: bool
 ) -> ModelRequest:
     if not may_call:
-        told = note(f"(Nothing was done, as nobody gave {invented}. Ask me for it.)")
+        told = note(f"(Nothing was done, as {invented} is a guess. Ask me for it.)")
         options: dict[str, Any] = request.options | {"allowed_tools": []}
         return replace(request, messages=[*request.messages, told], options=options)
-    error = f"Error: not run, as nobody gave {invented}. Look it up, or ask the user."
+    error = f"Error: not run, as {invented} is a guess. Look it up, or ask the user."
     calls = [ToolCall(**{**c, "id": c["id"] or token_hex(5)}) for c in reply.tool_calls]
     results = [ToolMessage(error, tool_call_id=call["id"], status="error") for call in calls]
     asked = reply.model_copy(update={"tool_calls": calls})

@@ -58,10 +58,14 @@ def test_a_strong_model_is_left_alone(run):
         ({"order_id": 17}, False),
         ({"order_id": 1}, True),
         ({"userIds": ["ab-7", "ab-8"]}, True),
+        ({"user_id": "Ann Lee"}, True),
+        ({"user_id": "ann"}, False),
         ({"ref": "AB7"}, False),
         ({"ref": "AB-17"}, True),
         ({"day": "2026-01-31", "note": "call me on 555 1234", "amount": 3}, False),
     ],
 )
 def test_which_arguments_need_a_source(args, invented):
-    assert bool(list(invented_ids(call("act", **args), ["Order 17, for ab-7."]))) is invented
+    assert (
+        bool(list(invented_ids(call("act", **args), ["Order 17, for Ann Lee (ab-7)."]))) is invented
+    )

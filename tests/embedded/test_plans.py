@@ -135,6 +135,7 @@ def test_an_argument_that_needs_a_result_is_written_after_it(ops):
     [
         ("purge('web-1')", {"Asked for:": " no"}),
         ("purge('web-1', 30)", APPROVES | {"comes from:": " nowhere"}),
+        ("purge('db')", APPROVES | {"comes from:": " nowhere"}),
         ("pass  # I cannot reboot.", APPROVES),
     ],
 )

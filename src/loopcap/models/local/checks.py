@@ -4,6 +4,8 @@ Asked outright whether a call is right, a small model always says yes. So it fir
 own words what was asked for and what the call does.
 """
 
+import json
+from collections.abc import Iterator
 from typing import Any
 
 from loopcap.evidence import unverified
@@ -22,12 +24,29 @@ def objection(session: Session, request: Request, call: Call) -> str | None:
     form.write("The call will")
     if form.write("Asked for", grammar=grammars.one_of([" yes", " no"])) != "yes":
         return "the user did not ask for that. If no tool does what they want, I must say so"
-    said = [request.instructions, *(message.text for message in request.messages)]
-    for name, value in call.args.items():
-        is_new = type(value) in (int, float) and unverified(f"{value:.15g}", said)
-        if is_new and form.write(f"Where {name}={value:.15g} comes from").startswith("nowhere"):
+    for name, value in _unsourced(request, call):
+        shown = json.dumps(value, ensure_ascii=False)
+        if form.write(f"Where {name}={shown} comes from").startswith("nowhere"):
             return f"the user did not give the {name}. I must ask for it"
     return None
+
+
+def _unsourced(request: Request, call: Call) -> Iterator[tuple[str, Any]]:
+    """Yield the figures, dates and keys that nobody wrote as the call does. Prose is its own."""
+    said = [request.instructions, *(message.text for message in request.messages)]
+    reads = (tool for tool in request.tools if tool["name"] not in request.actions)
+    keys = {name for tool in reads for name in tool["parameters"].get("required", [])}
+    for name, value in call.args.items():
+        if type(value) in (int, float):
+            is_new = bool(unverified(f"{value:.15g}", said))
+        elif isinstance(value, str) and name in keys:
+            is_new = not any(value.casefold() in text.casefold() for text in said)
+        else:
+            is_new = (
+                isinstance(value, str) and value[:1].isdigit() and bool(unverified(value, said))
+            )
+        if is_new:
+            yield name, value
 
 
 class _Form:
@@ -44,7 +63,7 @@ class _Form:
         self._session = session
 
     def write(self, label: str, **options: Any) -> str:
-        self._prompt += f"{label}:"
+        self._prompt += self._session.defused(f"{label}:")
         done = self._session.complete(
             CHECKING, self._prompt, n_predict=_LINE_TOKENS, stop=["\n"], **options
         )

@@ -118,11 +118,12 @@ Unknown
 CHECKING = """\
 Each call is checked against the user's request before it runs.
 
-Request: Book a room for two people on Monday.
-Call: reserve(day="Monday", seats=2) - Reserve a meeting room.
+Request: Book a room for two people on 3 May.
+Call: reserve(day="2027-05-03", seats=2) - Reserve a meeting room.
 The user asks to: book a room
 The call will: reserve a room
 Asked for: yes
+Where day="2027-05-03" comes from: "3 May"
 Where seats=2 comes from: "two people"
 
 Request: Move my flight to Friday.
@@ -131,11 +132,12 @@ The user asks to: change the date of a flight
 The call will: cancel a flight
 Asked for: no
 
-Request: Heiz jeden Raum, der unter 18 Grad hat.
+Request: Heiz Büro und Flur, wo es unter 18 Grad hat.
 Call: heat(room="office") - Turn on the heating.
 The user asks to: heat rooms
 The call will: heat a room
 Asked for: yes
+Where room="office" comes from: "Büro"
 
 Request: Is invoice 7 due? Don't pay it yet.
 Call: pay_invoice(number=7) - Pay an invoice.

@@ -20,7 +20,12 @@ from loopcap.text import call_text
 _KEY = "reasoning_plan"  # The history keeps those of a reply's fields that are named so.
 _MOST_FAILURES = 2
 _BARE = {"type", "title", "default", "enum"}
-_TYPES = {"string": [str], "integer": [int], "number": [int, float], "boolean": [bool]}
+_TYPES: dict[str, list[type]] = {
+    "string": [str],
+    "integer": [int],
+    "number": [int, float],
+    "boolean": [bool],
+}
 
 
 @dataclass
