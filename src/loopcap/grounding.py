@@ -111,7 +111,7 @@ def _sources(ctx: RunContext, request: ModelRequest) -> tuple[list[str], list[st
         is_result = isinstance(message, ToolMessage) and message.status != "error"
         if is_result or message.type == "system":
             found.append(message.text)
-    told = [message.text for message in ctx.messages if is_request(message)]
+    told: list[str] = [message.text for message in ctx.messages if is_request(message)]
     return told, found + [call.result for call in ctx.evidence if call.ok]
 
 
