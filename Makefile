@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint
+.PHONY: demo test test-slow lint reference
 
 demo: .venv/.base
 	$(BIN)/loopcap qa --sample "Is login_redirect flaky or genuinely broken? Compare it with checkout_pay."
@@ -19,6 +19,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: .venv/.dev
+	$(BIN)/python docs/reference/generate.py
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "loopcap needs Python 3.11 or later. Try: make PYTHON=python3.12")'
