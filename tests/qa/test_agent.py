@@ -122,7 +122,7 @@ def test_an_unknown_name_gets_advice(db, name, answer):
 
 def test_a_long_list_is_cut_and_says_so(db, tmp_path):
     report = write(tmp_path / "r.xml", junit(**{f"t_{n}": "f" for n in range(12)}))
-    answer = qa_agent(report, model=SmallModel("red_now()"), db=db).run("What is red?").answer
+    answer = qa_agent(report, model=SmallModel("failing()"), db=db).run("What is red?").answer
     assert answer.startswith("12 tests failing in the latest run:\n- t_0: unsure")
     assert "\nAnd 2 more.\n" in answer
 

@@ -214,12 +214,12 @@ def test_a_filter_that_the_user_did_not_give_is_dropped_and_named(ask, question,
 @pytest.mark.parametrize(
     ("question", "line", "said"),
     [
-        ("What by Ann is red?", 'red_now(other="by Ann")', "Not applied: by Ann."),
+        ("What by Ann is red?", 'failing(other="by Ann")', "Not applied: by Ann."),
         ("What failed at dawn?", 'failed(when="at dawn")', "Not applied: at dawn."),
-        ("What is red on feature/x?", "red_now()", "Not applied: feature/x."),
-        ("What is red on linux?", "red_now()", "Not applied: linux."),
+        ("What is red on feature/x?", "failing()", "Not applied: feature/x."),
+        ("What is red on linux?", "failing()", "Not applied: linux."),
         ("Is cart_kept as bad as send?", 'inspect(test="send")', "Not applied: cart_kept."),
-        ("What is red on the Mac?", 'red_now(env="Mac")', "Cannot apply env 'Mac': the hist"),
+        ("What is red on the Mac?", 'failing(env="Mac")', "Cannot apply env 'Mac': the hist"),
         ("What failed in 2019?", 'failed(when="2019", until="2019-12-31")', "Cannot apply until"),
         ("What failed in 2999?", 'failed(when="2999", since="2999-01-01")', "No run fits"),
     ],
@@ -231,8 +231,8 @@ def test_what_is_not_applied_comes_first(ask, question, line, said):
 @pytest.mark.parametrize(
     ("question", "line", "said"),
     [
-        ("Red in auth?", 'red_now(env="auth")', "- cart_kept: broken"),
-        ("Red on feature/x?", 'red_now(suite="feature/x")', "Filters: branch feature/x."),
+        ("Red in auth?", 'failing(env="auth")', "- cart_kept: broken"),
+        ("Red on feature/x?", 'failing(suite="feature/x")', "Filters: branch feature/x."),
         ("Two last runs?", 'failed(when="two last runs", since="2runs")', "Selected 2 runs"),
         ("Is total flaky?", 'flaky(test="total")', "total is stable in win-3.12."),
         ("How slow is empty?", 'slowest(test="empty")', "It takes 9 s (median)."),

@@ -24,7 +24,7 @@ Order = Literal["urgency", "failures", "failure_rate", "slowest", "fastest"]
 MOMENTS = "2026-03-01, 03-01, today, yesterday, monday, 24h, 7d, 2w, 5runs or a commit"
 _DAY = 86_400
 _SPANS = {"h": 3600, "d": _DAY, "w": 7 * _DAY}
-_DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _AGO = re.compile(r"(\d{1,4}) ?(h|hours?|d|days?|w|weeks?|runs?)")
 
 
@@ -160,8 +160,8 @@ def _time(text: str, ago: re.Match[str] | None, *, whole_day: bool) -> float | N
     if text in ("today", "yesterday"):
         return (now // _DAY - (text == "yesterday") + whole_day) * _DAY
     today = datetime.fromtimestamp(now, UTC)
-    if text in _DAYS:
-        return (now // _DAY - (today.weekday() - _DAYS.index(text)) % 7 + whole_day) * _DAY
+    if text in DAYS:
+        return (now // _DAY - (today.weekday() - DAYS.index(text)) % 7 + whole_day) * _DAY
     if re.fullmatch(r"\d\d-\d\d", text):  # The latest such day, unless it ends this month.
         is_past = text[:2] <= f"{today:%m}" if whole_day else text <= f"{today:%m-%d}"
         text = f"{today.year - (not is_past)}-{text}"

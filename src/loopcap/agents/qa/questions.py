@@ -21,7 +21,8 @@ from loopcap.text import brief, grammar_literal
 _CALLS: dict[str, dict[str, str]] = {
     "inspect": {},
     "overview": {"show": "problems"},
-    "red_now": {"show": "failing"},
+    "failing": {"show": "failing"},
+    "started_failing": {"show": "newly_failing"},
     "most_failures": {"order": "failures"},
     "highest_failure_rate": {"order": "failure_rate"},
     "flakiest": {"show": "flaky", "order": "failure_rate"},
@@ -29,7 +30,7 @@ _CALLS: dict[str, dict[str, str]] = {
     "envs_ranked": {"by": "env"},
     "suites_ranked": {"by": "suite"},
     **{order: {"order": order} for order in ("slowest", "fastest")},
-    **{show: {"show": show} for show in ("failed", "newly_failing", "changed", "skipped")},
+    **{show: {"show": show} for show in ("failed", "changed", "skipped")},
     **{verdict: {"show": verdict} for verdict in ("flaky", "broken", "fixed", "stable", "unsure")},
 }
 _NAMED = ("test", "branch", "env", "suite")
@@ -47,10 +48,10 @@ flaky(suite="billing", env="3.9")
 inspect(test="save_draft", test="testUpload")
 
 # What is failing on the hotfix branch?
-red_now(branch="hotfix")
+failing(branch="hotfix")
 
-# Did anything time out in the past two weeks?
-failed(error="timeout|timed out", when="past two weeks", since="14d")
+# Did anything time out in the past week?
+failed(error="timeout|timed out", when="past week", since="7d")
 
 # Which test fails most often in Safari?
 most_failures(env="Safari", top=1)
@@ -58,8 +59,8 @@ most_failures(env="Safari", top=1)
 # How are the tests doing?
 overview()
 
-# What started to fail after commit 9be21f?
-newly_failing(when="9be21f", since="9be21f")
+# What is newly red after commit 9be21f?
+started_failing(when="9be21f", since="9be21f")
 
 # How often did the avatar crop test fail over the last 5 builds?
 inspect(test="avatar crop", when="last 5 builds", since="5runs")
@@ -73,7 +74,7 @@ failed(when="May 3", on="05-03")
 # Name the 3 longest-running api tests
 slowest(suite="api", top=3)
 
-# Since when has db.test_lock been broken?
+# When did db.test_lock first go red?
 inspect(test="db.test_lock")
 
 # Which tests are real bugs, except those by Ann?
@@ -81,17 +82,19 @@ broken(other="except those by Ann")
 
 # Earlier: How many tests are failing on arm? -> sync_mail, resize
 # And on x86?
-red_now(env="x86")
+failing(env="x86")
 
 # What is different from the previous run?
 changed()"""
 
-_GRAMMAR = rf"""root ::= name "(" (arg (", " arg){{0,7}})? ")" | "unrelated()"
+# The line breaks belong to the call, as one token holds them and the closing bracket.
+_GRAMMAR = rf"""root ::= (name "(" (arg (", " arg){{0,5}})? ")" | "unrelated()") "\n"{{1,2}}
 name ::= {" | ".join(map(grammar_literal, _CALLS))}
 arg ::= key "=\"" span "\"" | "error=\"" [^"\\\n]{{1,60}} "\"" | "top=" [1-9] [0-9]? | time
 key ::= "test" | "branch" | "env" | "suite" | "other"
-time ::= "when=\"" span "\", " ("since" | "until" | "on") moment (", until" moment)?
-moment ::= "=\"" [0-9a-z.-]{{1,40}} "\""
+time ::= "when=\"" span "\"" (", " ("since" | "until" | "on") moment (", until" moment)?)?
+moment ::= "=\"" ([0-9]{{1,4}} ("h" | "d" | "w" | "runs") | [0-9-]{{5,10}} | day | [0-9a-f]{{6,40}}) "\""
+day ::= {" | ".join(map(grammar_literal, ("today", "yesterday", *filters.DAYS)))}
 """
 
 
@@ -101,7 +104,7 @@ def short_request(conversation: Sequence[BaseMessage]) -> ModelRequest:
         if (asked.type, said.type) == ("human", "ai"):
             lines.insert(0, f"Earlier: {brief(asked.text, 200)} -> {_gist(said.text)}")
     grammar = _GRAMMAR + _spans(" ".join(lines))
-    options = {"primer": _PRIMER, "grammar": grammar, "max_tokens": 120}
+    options = {"primer": _PRIMER, "grammar": grammar, "stop": ["\n"], "max_tokens": 120}
     text = "\n".join(f"# {line}" for line in lines)
     return ModelRequest(_PRIMER, [HumanMessage(text)], options=options)
 

@@ -55,7 +55,7 @@ async def evaluated(loop: Loop, run: Run, work: Callable[[Evaluator], T]) -> T:
 
 
 async def _judgement(loop: Loop, run: Run, question: str) -> str:
-    held = {"primer": prompts.JUDGE, "grammar": prompts.JUDGE_GRAMMAR}
+    held = {"primer": prompts.JUDGE, "grammar": prompts.JUDGE_GRAMMAR, "stop": ["\n"]}
     options = held if loop.model.profile.needs_grounding else {}
     request = ModelRequest(prompts.JUDGE, [HumanMessage(question)], options=options)
     filled, _, word = text_of(await loop.ask_model(run, request)).rpartition("->")

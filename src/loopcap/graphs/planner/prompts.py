@@ -107,7 +107,7 @@ the facts do not say -> unknown
 Facts: colour = "teal"
 Condition: colour == 'blue'
 teal is not the same as blue -> no"""
-JUDGE_GRAMMAR = r'root ::= [^\n]{1,80} " -> " ("yes" | "no" | "unknown")'
+JUDGE_GRAMMAR = r'root ::= [^\n]{1,80} " -> " ("yes" | "no" | "unknown") "\n"{1,2}'
 
 
 def signature(tool: Tool) -> str:
