@@ -93,7 +93,8 @@ name ::= {" | ".join(map(grammar_literal, _CALLS))}
 arg ::= key "=\"" span "\"" | "error=\"" [^"\\\n]{{1,60}} "\"" | "top=" [1-9] [0-9]? | time
 key ::= "test" | "branch" | "env" | "suite" | "other"
 time ::= "when=\"" span "\"" (", " ("since" | "until" | "on") moment (", until" moment)?)?
-moment ::= "=\"" ([0-9]{{1,4}} ("h" | "d" | "w" | "runs") | [0-9-]{{5,10}} | day | [0-9a-f]{{6,40}}) "\""
+moment ::= "=\"" (ago | day | [0-9-]{{5,10}} | [0-9a-f]{{6,40}}) "\""
+ago ::= [0-9]{{1,4}} ("h" | "d" | "w" | "runs")
 day ::= {" | ".join(map(grammar_literal, ("today", "yesterday", *filters.DAYS)))}
 """
 
