@@ -14,6 +14,7 @@ from loopcap.plan_agent import plan_agent
 from loopcap.testing import ScriptedModel
 from tests.profiles import WEAK
 
+ASKED = "Asked for: yes"
 STOCK = {"mugs": 40, "lamps": 2, "pens": 3, "{{1}}": 0}
 
 
@@ -189,8 +190,8 @@ def test_the_model_reads_prose_once_for_both_branches(planner, acts, judgement, 
     script = (
         'if describe("mugs").count < 5:\n    reorder("mugs", 20)\nelse:\n    reorder("mugs", 9)'
     )
-    outcome = planner(script, judgement).run("Order 20 mugs if we have under 5, or else 9")
-    assert (acts, outcome.usage.cycles) == (done, 2)
+    outcome = planner(script, ASKED, judgement).run("Order 20 mugs if we have under 5, or else 9")
+    assert (acts, outcome.usage.cycles) == (done, 3)
     assert "Skipped:" in outcome.answer
 
 
@@ -220,8 +221,8 @@ def test_the_model_reads_prose_once_for_both_branches(planner, acts, judgement, 
     ],
 )
 def test_scripts(planner, acts, script, done):
-    outcome = planner(script).run("Order 20, or 5")
-    assert (outcome.status, outcome.usage.cycles, outcome.unverified) == ("answered", 1, [])
+    outcome = planner(script, ASKED, ASKED).run("Order 20, or 5")
+    assert (outcome.status, outcome.unverified) == ("answered", [])
     assert acts == done
 
 
@@ -243,13 +244,18 @@ def test_a_script_that_is_not_whole_or_not_grounded_runs_nothing(planner, acts, 
     assert (outcome.answer, outcome.evidence, acts) == ("I cannot.", [], [])
 
 
+def test_an_action_that_a_second_reading_does_not_find_asked_for_is_not_taken(planner, acts):
+    outcome = planner('remind("Al")', "Asked for: no", "I cannot.").run("Delete Al")
+    assert (outcome.answer, acts) == ("I cannot.", [])
+
+
 def test_a_list_is_not_passed_off_as_a_name(planner, acts):
-    outcome = planner("remind(products())", "pass").run("Go")
+    outcome = planner("remind(products())", ASKED, "pass").run("Go")
     assert (outcome.reason, acts) == ("plan_failed", [])
 
 
 def test_a_new_script_may_not_drop_a_condition(planner, acts):
-    outcome = planner('if get_stock("cups") < 5: remind("Al")', 'remind("Al")').run("Go")
+    outcome = planner('if get_stock("cups") < 5: remind("Al")', ASKED, 'remind("Al")').run("Go")
     assert (outcome.reason, acts) == ("plan_failed", [])
 
 

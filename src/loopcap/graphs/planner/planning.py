@@ -13,7 +13,7 @@ from loopcap.evidence import sources, unverified
 from loopcap.graphs.loop import Loop, send_back
 from loopcap.graphs.planner import account, prompts
 from loopcap.graphs.planner.progress import PlanProgress, result_of, results_text
-from loopcap.graphs.planner.scripting import check_script, script_request
+from loopcap.graphs.planner.scripting import check_script, review_actions, script_request
 from loopcap.graphs.planner.scripts import parse_script
 from loopcap.graphs.planner.steps import check_plan, is_sentence, parse_plan
 from loopcap.graphs.transcript import Messages
@@ -142,6 +142,7 @@ class Planning(Loop):
                 steps = parse_script(said, tools, first)
             await run.call(check_plan, steps, past, tools)
             check_script(steps, run.progress.plan or [], tools, sources(ctx))
+            await review_actions(self, run, ctx, steps, tools)
         except ValueError as error:
             await _refuse(run, error)
             return []

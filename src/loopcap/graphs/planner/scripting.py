@@ -1,11 +1,13 @@
 """Asking a small model for a script, and the checks that only its plans need."""
 
+import json
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from langchain_core.messages import HumanMessage
 
 from loopcap.evidence import unverified
+from loopcap.graphs.loop import Loop
 from loopcap.graphs.planner import prompts
 from loopcap.graphs.planner.progress import call_of
 from loopcap.graphs.planner.references import REFERENCE, as_text
@@ -18,6 +20,10 @@ from loopcap.text import brief, call_text
 from loopcap.tools.tool import Tool
 
 _SHOWN_CALLS = 6
+_REVIEW = r"""root ::= "The user asks to: " line "The call will: " line "Asked for: " verdict
+line ::= [^\n]{1,120} "\n"
+verdict ::= "yes" | "no"
+"""
 _ENDS = ["\n# Task", "\n# App", "\n# Earlier", "\n\ndef ", "\n```", "\n\n\n"]
 
 
@@ -26,10 +32,7 @@ def script_request(
 ) -> ModelRequest:
     fixed = list(map(prompts.definition, tools.values()))
     fixed += [f"# {' '.join(ctx.instructions.split())}"] if ctx.instructions else []
-    *earlier, task = ctx.conversation[-5:]
-    exchanges = (pair for pair in pairwise(earlier) if pair[1].type == "ai")
-    lines = [f"Earlier: {brief(q.text, 200)} -> {brief(a.text, 300)}" for q, a in exchanges]
-    lines.append(f"Task: {' '.join(task.text.split())}")
+    lines = [*_earlier(ctx), f"Task: {_task(ctx)}"]
     for step in past[-_SHOWN_CALLS:]:
         if call := call_of(run, step):
             lines.append(f"Called: {call_text(call.tool, call.args)} -> {brief(call.result, 400)}")
@@ -55,3 +58,31 @@ def check_script(
         ids = invented_ids({"name": step.tool, "args": given, "id": None}, known)
         if invented := [*ids, *unverified(figures, known)]:
             raise ValueError(f"Nobody gave {', '.join(invented)}.")
+
+
+async def review_actions(
+    loop: Loop, run: Run, ctx: RunContext, steps: Sequence[Step], tools: Mapping[str, Tool]
+) -> None:
+    """Raise ValueError unless a second reading of the task finds each kind of action asked for."""
+    from loopcap.models.local.primers import CHECKING
+
+    for name, step in {s.tool: s for s in steps if s.tool and not only_reads(s, tools)}.items():
+        args = (
+            f"{key}={REFERENCE.sub('...', json.dumps(arg, ensure_ascii=False))}"
+            for key, arg in step.args.items()
+        )
+        call = f"Call: {name}({', '.join(args)}) - {brief(tools[name].description, 300)}"
+        asked = HumanMessage("\n".join([*_earlier(ctx), f"Request: {_task(ctx)}", call]))
+        options = {"primer": CHECKING, "grammar": _REVIEW}
+        reply = await loop.ask_model(run, ModelRequest(CHECKING, [asked], options=options))
+        if not reply.text.strip().endswith("Asked for: yes"):
+            raise ValueError(f"The task does not ask for {name}.")
+
+
+def _task(ctx: RunContext) -> str:
+    return " ".join(ctx.conversation[-1].text.split())
+
+
+def _earlier(ctx: RunContext) -> list[str]:
+    exchanges = (pair for pair in pairwise(ctx.conversation[-5:-1]) if pair[1].type == "ai")
+    return [f"Earlier: {brief(q.text, 200)} -> {brief(a.text, 300)}" for q, a in exchanges]

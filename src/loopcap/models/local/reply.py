@@ -158,7 +158,8 @@ def _answer(session: Session, request: Request, emit: Emit) -> Written:
 def _continuation(session: Session, request: Request, emit: Emit) -> Written:
     """Go on from worked examples, which a small model follows better than an instruction."""
     fixed = request.instructions.removeprefix(request.primer)
-    rest = "".join(f"\n\n{message.text}" for message in request.messages) + "\n"
+    gap = "" if request.instructions.endswith("\n\n") else "\n\n"
+    rest = gap + "\n\n".join(message.text for message in request.messages) + "\n"
     prompt = session.begin_text(WITHOUT_TOOLS, request.primer, fixed, rest)
     options = _answer_options(session, request, WITHOUT_TOOLS, prompt)
     return Written(cut=session.fill(WITHOUT_TOOLS, prompt, request.max_tokens, emit, **options).cut)
