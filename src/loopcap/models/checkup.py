@@ -188,7 +188,7 @@ class Checkup:
         return "weak", f"Nothing holds it to a schema, and it wrote: {brief(text, 60)}"
 
     async def _window(self) -> Result:
-        known = self.guard.window
+        known = self.guard.window()
         words = min(_PROBE_WORDS, known // 2) if known else _PROBE_WORDS
         old = [HumanMessage(f"Remember: {_filler(words)}"), AIMessage("I will.")]
         try:

@@ -35,6 +35,7 @@ from loopcap.runtime.run import Run, StopRun
 
 DEFAULT_WINDOW = 128_000
 OUTPUT_TOKENS = 4096
+_SHORT_CHARS = 4000
 _ATTEMPTS = {"outage": 4, "rate_limit": 7, "too_long": 5, "reply_limit": 4}
 _ATTEMPTS_BEFORE_FALLBACK = {"outage": 2, "rate_limit": 2, "too_long": 5, "reply_limit": 4}
 _TAPED = ("content", "tool_calls", "invalid_tool_calls", "additional_kwargs", "response_metadata")
@@ -101,11 +102,10 @@ class ModelGuard:
     def prices(self) -> Prices:
         return prices_of(self.name, self.model, self.price or self.profile.price)
 
-    @property
-    def window(self) -> int | None:
+    def window(self, *, listed: bool = True) -> int | None:
         """The model's input tokens, as a server's refusal, the model or the price list has it."""
-        known = (self._learned_window, self.profile.window or self.prices.window)
-        return min(filter(None, known), default=None)
+        stated = self.profile.window or (self.prices.window if listed else None)
+        return min(filter(None, (self._learned_window, stated)), default=None)
 
     def check(self, *, needs_price: bool) -> None:
         """Raise now, before a message is accepted, for what would fail its first call."""
@@ -180,7 +180,7 @@ class ModelGuard:
 
     async def _persist(self, run: Run, request: ModelRequest, reserved: float) -> AIMessage:
         for attempt in count(1):
-            assumed = min(self.window or DEFAULT_WINDOW, run.state(ModelState).window or math.inf)
+            assumed = self._assumed_window(run, request)
             messages, tools, estimate = self._fit(run, request, assumed)
             allowance = min(spending.allowance(run, self.prices, estimate), self._longest_reply)
             if attempt == 1:
@@ -204,6 +204,12 @@ class ModelGuard:
                 raise StopRun("model_error", self.advice(Fault("declined", refusal)))
             return reply
         raise AssertionError("unreachable")
+
+    def _assumed_window(self, run: Run, request: ModelRequest) -> float:
+        # A short first message fits any listed window, and need not wait for the list to load.
+        is_short = len(request.messages) == 1 and window.size(request.messages[0]) < _SHORT_CHARS
+        known = self.window(listed=not is_short) or DEFAULT_WINDOW
+        return min(known, run.state(ModelState).window or math.inf)
 
     def _fit(
         self, run: Run, request: ModelRequest, tokens: float

@@ -11,6 +11,7 @@ from typing import Any, cast
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
+from loopcap.runtime.run import current_run, for_each
 from loopcap.text import storable_json
 
 # In a reply's `response_metadata`: the model that wrote it, and whether the server had refused the
@@ -60,27 +61,18 @@ def kept(reply: AIMessage, ids: Mapping[Any, str]) -> tuple[str | list[Any], dic
 
 def restored(messages: Sequence[BaseMessage], model: str) -> list[BaseMessage]:
     """Return the history with each of this model's turns as it wrote them."""
-    history = list(messages)
-    turns = [i for i, m in enumerate(history) if is_opaque(m)]
-    marks = {i: history[i].additional_kwargs.get(_MARKS, {}) for i in turns}
-    start = max((i for i in turns if marks[i].get(FRESH_START)), default=0)
-    theirs: dict[str, str] = {}
-    for i in turns:
-        is_own = i >= start and marks[i].get(ORIGIN) in (None, model)
-        turn = cast(AIMessage, history[i])
-        history[i] = _as_written(turn, theirs) if is_own else bare([turn])[0]
-    for i, message in enumerate(history if theirs else ()):
-        if isinstance(message, ToolMessage) and message.tool_call_id in theirs:
-            history[i] = message.model_copy(update={"tool_call_id": theirs[message.tool_call_id]})
-    return history
+    marks = for_each(_marks_of, messages, key="marks")
+    if not any(marks):
+        return list(messages)
+    start = max((i for i, mark in enumerate(marks) if FRESH_START in mark), default=0)
+    caches = run.shared.caches if (run := current_run()) else {}
+    restore = caches.setdefault(("restorer", model), _Restorer(model))
+    return bare(messages[:start]) + for_each(restore, messages[start:], key=restore)
 
 
 def bare(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
     """Reduce the model's turns to their text and their calls."""
-    return [
-        AIMessage(str(m.text), tool_calls=cast(AIMessage, m).tool_calls) if is_opaque(m) else m
-        for m in messages
-    ]
+    return for_each(_bare, messages, key="bare")
 
 
 def is_opaque(message: BaseMessage) -> bool:
@@ -89,13 +81,39 @@ def is_opaque(message: BaseMessage) -> bool:
     return message.type == "ai" and not is_plain
 
 
-def _as_written(message: AIMessage, theirs: dict[str, str]) -> AIMessage:
-    extra = dict(message.additional_kwargs)
-    marks = extra.pop(_MARKS, {})
-    for ours, their_id in marks.get("ids", {}).items():
-        # An id that a server uses again goes back only if its own data names it.
-        if their_id not in theirs.values() or their_id in str(extra):
-            theirs[ours] = their_id
+def _bare(message: BaseMessage) -> BaseMessage:
+    if not is_opaque(message):
+        return message
+    return AIMessage(str(message.text), tool_calls=cast(AIMessage, message).tool_calls)
+
+
+def _marks_of(message: BaseMessage) -> Mapping[str, Any]:
+    # A turn that an earlier version stored has no marks.
+    return message.additional_kwargs.get(_MARKS, {ORIGIN: None}) if is_opaque(message) else {}
+
+
+class _Restorer:
+    """Restores messages in order, since a result takes the id that its call went back with."""
+
+    def __init__(self, model: str) -> None:
+        self._model = model
+        self._theirs: dict[str, str] = {}
+        self._ours: dict[str, str] = {}
+
+    def __call__(self, message: BaseMessage) -> BaseMessage:
+        if isinstance(message, ToolMessage) and message.tool_call_id in self._theirs:
+            return message.model_copy(update={"tool_call_id": self._theirs[message.tool_call_id]})
+        if not (marks := _marks_of(message)) or marks.get(ORIGIN) not in (None, self._model):
+            return _bare(message)
+        extra = {name: v for name, v in message.additional_kwargs.items() if name != _MARKS}
+        for ours, theirs in marks.get("ids", {}).items():
+            # An id that a server uses again goes back only if its own data names it.
+            if self._ours.setdefault(theirs, ours) == ours or theirs in str(extra):
+                self._theirs[ours] = theirs
+        return _as_written(cast(AIMessage, message), extra, self._theirs)
+
+
+def _as_written(message: AIMessage, extra: dict[str, Any], theirs: dict[str, str]) -> AIMessage:
     args = {call["id"]: call["args"] for call in message.tool_calls}
 
     def whole(block: Any) -> Any:
@@ -112,6 +130,6 @@ def _as_written(message: AIMessage, theirs: dict[str, str]) -> AIMessage:
         "content": content if isinstance(content, str) else [whole(block) for block in content],
         "tool_calls": [{**c, "id": theirs.get(str(c["id"]), c["id"])} for c in message.tool_calls],
         "additional_kwargs": extra,
-        "response_metadata": message.response_metadata | marks.get("format", {}),
+        "response_metadata": message.response_metadata | _marks_of(message).get("format", {}),
     }
     return message.model_copy(update=update)

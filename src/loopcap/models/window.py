@@ -126,12 +126,22 @@ def excerpt(result: ToolMessage, limit: int, *, pages: bool) -> ToolMessage:
 
 
 def _shorten(fitted: Fitted, start: int, limit: int) -> None:
-    for i in range(start, len(fitted.sizes)):
-        if fitted.sizes[i] and isinstance(result := fitted.messages[i], ToolMessage):
-            marks = result.response_metadata
-            is_unmarked_start = marks.get("omitted") and "is_part" not in marks
-            if is_unmarked_start or fitted.sizes[i] > limit + _STUB_CHARS * 2:
-                fitted.put(i, excerpt(result, min(limit, fitted.sizes[i]), pages=fitted.pages))
+    def is_long(message: BaseMessage, chars: int) -> bool:
+        marks = message.response_metadata
+        is_unmarked_start = marks.get("omitted") and "is_part" not in marks
+        return is_unmarked_start or chars > limit + _STUB_CHARS * 2
+
+    def shortened(result: Any) -> ToolMessage:
+        return excerpt(result, min(limit, size(result)), pages=fitted.pages)
+
+    messages, sizes = fitted.messages, fitted.sizes
+    results = (i for i in range(start, len(sizes)) if sizes[i] and messages[i].type == "tool")
+    if long := [i for i in results if is_long(messages[i], sizes[i])]:
+        key = ("excerpts", limit, fitted.pages)
+        for i, short in zip(
+            long, for_each(shortened, [messages[i] for i in long], key), strict=True
+        ):
+            fitted.put(i, short)
 
 
 def _cut(fitted: Fitted, request: int, end: int, counted: int, limit: int, spared: int) -> None:

@@ -1,8 +1,7 @@
 """OpenAI's chat-completions format, as the many servers that speak it write it."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from langchain_core.messages import (
@@ -16,19 +15,19 @@ from pydantic_core import to_json
 
 from loopcap.models.providers import http, wire
 from loopcap.models.providers.wire import ECHO, Request
-from loopcap.runtime.run import for_each
 
 ROUTE = "chat/completions"
 REASONING = ("reasoning", "reasoning_content")
 # A reply's fields that are ours to read. Every other goes back to the server.
 _READ = {"role", "content", "tool_calls", "function_call", "refusal"}
 _NOT_TAKEN_BACK = {"annotations", "audio", "channel", "executed_tools", "images", "index", "prefix"}
+_FILLER = AIMessage("OK.")
 _FAILED = ("error", "insufficient_system_resource")
 # Google's own stand-in, for calls that code or another model made.
 _NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
-def body(request: Request) -> dict[str, Any]:
+def body(request: Request) -> bytes:
     options, refused = dict(request.options), request.refused
     if "max_tokens" in refused and "max_tokens" in options:
         options["max_completion_tokens"] = options["max_tokens"]
@@ -36,14 +35,14 @@ def body(request: Request) -> dict[str, Any]:
         options["reasoning_effort"] = "none"
     if options.get("stream"):
         options["stream_options"] = {"include_usage": True}
-    encode = partial(_message, refused=refused, pdf_part=request.pdf_part)
-    messages = list(wire.with_files_from_user(request.messages))
-    wired = for_each(encode, messages, key=("wire", request.pdf_part, *sorted(refused)))
-    return {
-        "model": request.model,
-        "messages": list(_alternating(wired)) if "turn_order" in refused else wired,
-        **{name: value for name, value in options.items() if name not in refused},
-    }
+    messages = wire.with_files_from_user(request.messages)
+    return wire.encoded(
+        {"model": request.model} | {k: v for k, v in options.items() if k not in refused},
+        "messages",
+        list(_alternating(messages) if "turn_order" in refused else messages),
+        lambda message: [_message(message, refused, request.pdf_part)],
+        key=(ROUTE, request.pdf_part, *sorted(refused)),
+    )
 
 
 def _message(message: BaseMessage, refused: Set[str], pdf_part: str) -> dict[str, Any]:
@@ -103,13 +102,13 @@ def _part(block: str | dict[str, Any], pdf_part: str) -> dict[str, Any]:
     return {"type": pdf_part, pdf_part: {"url": url} if pdf_part == "image_url" else url}
 
 
-def _alternating(messages: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+def _alternating(messages: Iterable[BaseMessage]) -> Iterator[BaseMessage]:
     """Let the assistant speak before each user's turn, as some chat templates demand."""
     before = None
     for message in messages:
-        if message["role"] == "user" and before in ("tool", "user"):
-            yield {"role": "assistant", "content": "OK."}
-        before = message["role"]
+        if message.type == "human" and before in ("tool", "human"):
+            yield _FILLER
+        before = message.type
         yield message
 
 

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 import httpx2
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 
 from loopcap.errors import ModelError
 from loopcap.text import brief, redact
@@ -77,11 +77,11 @@ async def documents(response: httpx2.Response) -> AsyncIterator[dict[str, Any]]:
 
 @asynccontextmanager
 async def post(
-    url: str, body: object, headers: Mapping[str, str], key: str | None
+    url: str, body: bytes, headers: Mapping[str, str], key: str | None
 ) -> AsyncIterator[httpx2.Response]:
     headers = {"Content-Type": "application/json", **headers}
     client = _client(secure=url.startswith("https:"))
-    async with client.stream("POST", url, content=to_json(body), headers=headers) as response:
+    async with client.stream("POST", url, content=body, headers=headers) as response:
         if not response.is_success:
             await response.aread()
             text = redact(response.text, key)

@@ -8,6 +8,7 @@ from typing import Any
 
 import httpx2
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from pydantic_core import to_json
 
 from loopcap.errors import ModelError
 from loopcap.models.providers import http, wire
@@ -26,7 +27,6 @@ class Ollama(ServedModel):
         tools, form = rest.pop("tools", None), rest.pop("response_format", {})
         body = {
             "model": self.model,
-            "messages": [_message(message) for message in wire.with_files_from_user(messages)],
             "tools": None if choice == "none" else tools,
             "format": form.get("json_schema", {}).get("schema"),
             "think": _THINK.get(effort, effort),
@@ -38,11 +38,13 @@ class Ollama(ServedModel):
             rest["num_predict"] = limit
         body["options"] = rest | {"num_ctx": await self._window()}
         body = {name: value for name, value in body.items() if value is not None}
-        return _lines(await stack.enter_async_context(self._post("api/chat", body))), _Reply()
+        history = list(wire.with_files_from_user(messages))
+        written = wire.encoded(body, "messages", history, lambda m: [_message(m)], key="ollama")
+        return _lines(await stack.enter_async_context(self._post("api/chat", written))), _Reply()
 
     async def _window(self) -> int:
         if not (self.profile and "max_input_tokens" in self.profile):
-            async with self._post("api/show", {"model": self.model}) as response:
+            async with self._post("api/show", to_json({"model": self.model})) as response:
                 facts = http.parse(await response.aread()).get("model_info") or {}
             trained = [size for name, size in facts.items() if name.endswith(".context_length")]
             wanted = os.environ.get("OLLAMA_CONTEXT_LENGTH", "")

@@ -1,6 +1,5 @@
 """OpenAI's Responses format, without state on the server: its reasoning comes back encrypted."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +13,7 @@ ROUTE = "responses"
 _SHORTEST_LIMIT = 16
 
 
-def body(request: Request) -> dict[str, Any]:
+def body(request: Request) -> bytes:
     options = {
         k: v for k, v in request.options.items() if k not in request.refused - {"max_tokens"}
     }
@@ -37,19 +36,18 @@ def body(request: Request) -> dict[str, Any]:
         options["reasoning"] = {"effort": effort}
     if "include" not in request.refused:
         options["include"] = ["reasoning.encrypted_content"]
-    items = [item for message in request.messages for item in _items(message)]
-    return {"model": request.model, "input": items, "store": False, **options}
+    fields = {"model": request.model, "store": False, **options}
+    return wire.encoded(fields, "input", request.messages, _items, key=ROUTE)
 
 
-def _items(message: BaseMessage) -> Iterator[dict[str, Any]]:
+def _items(message: BaseMessage) -> list[dict[str, Any]]:
     if isinstance(message, AIMessage):
-        yield from _assistant(message)
-    elif isinstance(message, ToolMessage):
+        return _assistant(message)
+    if isinstance(message, ToolMessage):
         output = _content(message)
-        yield {"type": "function_call_output", "call_id": message.tool_call_id, "output": output}
-    else:
-        role = "user" if message.type == "human" else getattr(message, "role", message.type)
-        yield {"role": role, "content": _content(message)}
+        return [{"type": "function_call_output", "call_id": message.tool_call_id, "output": output}]
+    role = "user" if message.type == "human" else getattr(message, "role", message.type)
+    return [{"role": role, "content": _content(message)}]
 
 
 def _content(message: BaseMessage) -> str | list[dict[str, Any]]:

@@ -111,7 +111,7 @@ class ServedModel(NativeModel):
                 response = await stack.enter_async_context(self._post(form.ROUTE, body))
                 break
             except http.ProviderError as error:
-                if not (lesson := lessons.next_lesson(error, body, refused)):
+                if not (lesson := lessons.next_lesson(error, http.parse(body), refused)):
                     raise
                 refused.add(lesson)
         self.refused |= refused
@@ -119,7 +119,7 @@ class ServedModel(NativeModel):
             run.notice_once(f"{self.name} refuses {' and '.join(sorted(lost))}, so it is not sent.")
         return http.documents(response), form.Reply()
 
-    def _post(self, route: str, body: object) -> AbstractAsyncContextManager[httpx2.Response]:
+    def _post(self, route: str, body: bytes) -> AbstractAsyncContextManager[httpx2.Response]:
         base, mark, query = self.base_url.partition("?")
         if route == responses.ROUTE:  # Azure has it beside its deployments.
             base = re.sub(r"/deployments/[^/]+$", "", base)

@@ -1,14 +1,16 @@
 """What the wire formats share: a request, a reply in the making, and tool schemas."""
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Hashable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
-from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
+from langchain_core.messages import BaseMessage, HumanMessage
 from langchain_core.messages.ai import UsageMetadata
+from pydantic_core import to_json
 
 from loopcap.models.replies import parse_arguments
+from loopcap.runtime.run import for_each
 from loopcap.store.records import new_id
 
 # The key in `additional_kwargs` for what a server attached to a reply, and wants back.
@@ -23,6 +25,19 @@ class Request:
     options: dict[str, Any]  # in chat-completions form
     refused: Set[str]  # see lessons.py
     pdf_part: str = "file"
+
+
+def encoded(
+    fields: dict[str, Any],
+    name: str,
+    messages: Sequence[BaseMessage],
+    items_of: Callable[[BaseMessage], list[Any]],
+    key: Hashable,
+) -> bytes:
+    """Write `fields` as JSON, with the messages' items under `name`. A run writes each once."""
+    written = for_each(lambda message: to_json(items_of(message))[1:-1], messages, key)
+    opening = to_json({**fields, name: []}).removesuffix(b"]}")
+    return b"".join((opening, b",".join(filter(None, written)), b"]}"))
 
 
 @dataclass
@@ -105,7 +120,7 @@ def with_files_from_user(messages: Sequence[BaseMessage]) -> Iterator[BaseMessag
     """Show the files in a turn's results in a user's message, since results hold only text."""
     files: list[Any] = []
     for message in messages:
-        if isinstance(message, ToolMessage):
+        if message.type == "tool":
             files += files_in(message)
         elif files:
             yield HumanMessage(["The files in these results:", *files])
