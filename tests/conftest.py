@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from loopcap.models.providers.table import PROVIDERS
 from tests.acceptance.fake_provider import FakeProvider
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
@@ -15,6 +16,8 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 FOREIGN = ("GITHUB_", "LANGSMITH_", "LANGCHAIN_", "TEMPORAL_", "PG", "OLLAMA_", "OTEL_")
+MODEL_VARIABLES = {name for row in PROVIDERS.values() for name in row.key_envs + row.url_envs}
+MODEL_VARIABLES.add("OPENAI_API_VERSION")
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
@@ -22,7 +25,7 @@ DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 def isolated(tmp_path, monkeypatch):
     """Keep every test away from the user's database, keys and CI variables."""
     for name in os.environ:
-        if name.endswith("_API_KEY") or name.startswith(FOREIGN):
+        if name.endswith("_API_KEY") or name.startswith(FOREIGN) or name in MODEL_VARIABLES:
             monkeypatch.delenv(name)
     monkeypatch.delenv("LOOPCAP_MODEL", raising=False)
     monkeypatch.setenv("LOOPCAP_THREADS", "1")  # Tests already run on every core.
