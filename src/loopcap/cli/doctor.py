@@ -47,5 +47,6 @@ def doctor(
         checks = [asdict(finding) for finding in findings]
         print_json({"model": guard.name, "verdict": worst, "checks": checks, "usage": used})
     else:
-        say(f"\n{guard.name}: {_SUMMARIES[worst]} The checks used {read + written:,} tokens.")
+        say("")
+        say(f"{guard.name}: {_SUMMARIES[worst]} The checks used {read + written:,} tokens.")
     raise typer.Exit(worst == "fault")
