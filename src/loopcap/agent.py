@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Generic, TypedDict, TypeVar, Unpack, cast
 from langchain_core.messages import HumanMessage
 from langchain_core.tools import BaseTool
 from langgraph.graph.state import CompiledStateGraph, StateGraph
+from langgraph.pregel import Pregel
 from langgraph.types import Checkpointer
 from pydantic import BaseModel
 
@@ -126,7 +127,7 @@ class Agent(Generic[Output]):
 
     @staticmethod
     def from_graph(
-        app: StateGraph[Any, Any, Any, Any] | CompiledStateGraph[Any, Any, Any, Any],
+        app: StateGraph[Any, Any, Any, Any] | Pregel[Any, Any, Any, Any],
         *,
         tools: Iterable[Callable[..., Any] | BaseTool] = (),
         input: Callable[[str, Mapping[str, Any]], Any] | None = None,  # noqa: A002

@@ -1,10 +1,13 @@
 """Building an agent from what a run remembers of it."""
 
+import json
+from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from pathlib import Path
 
-from langgraph.graph.state import CompiledStateGraph, StateGraph
+from langgraph.graph import StateGraph
+from langgraph.pregel import Pregel
 
 from loopcap import user_code
 from loopcap.agent import Agent, program_of
@@ -52,12 +55,34 @@ def load_object(source: str) -> object:
 
 def as_agent(found: object, source: str) -> Agent:
     """Take an agent, or a bare graph, whose tools then all count as actions."""
-    if isinstance(found, StateGraph | CompiledStateGraph):
-        return Agent.from_graph(found)
+    if isinstance(found, StateGraph | Pregel):
+        from loopcap.graphs.own.survey import takes_messages
+
+        return Agent.from_graph(found, input=None if takes_messages(found) else _as_input(found))
     if not isinstance(found, Agent):
         kind = type(found).__name__
         raise UsageError(f"{source} is a {kind}. It must be a loopcap Agent or a LangGraph graph.")
     return found
+
+
+def _as_input(graph: object) -> Callable[[str, object], object]:
+    """A graph that takes no messages gets the message as JSON. A function may take plain text."""
+    builder = getattr(graph, "builder", graph)
+    keys = list(builder.schemas[builder.input_schema]) if isinstance(builder, StateGraph) else []
+
+    def read(message: str, _context: object) -> object:
+        try:
+            given = json.loads(message)
+        except (ValueError, RecursionError):
+            given = message
+        if keys and not (isinstance(given, dict) and given.keys() <= set(keys)):
+            raise UsageError(
+                f"This graph takes no messages. Send a JSON object with any of {', '.join(keys)}, "
+                "or wrap it with Agent.from_graph(app, input=...)."
+            )
+        return given
+
+    return read
 
 
 def configure(agent: Agent, spec: Spec) -> Program:

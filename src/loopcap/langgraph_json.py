@@ -4,12 +4,16 @@ import inspect
 import json
 import os
 import sys
+import warnings
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from dotenv import load_dotenv
+from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
+from langgraph.store.memory import InMemoryStore
 from pydantic import BaseModel, ValidationError
 
 from loopcap import user_code
@@ -19,6 +23,10 @@ from loopcap.files.decoding import read_text
 from loopcap.text import brief, redact
 
 _MAX_BYTES = 1_000_000
+_NOT_KEPT = (
+    "What this graph puts in its store is lost when the process ends, and is searched without "
+    "embeddings. To keep it, compile the graph with a store of your own."
+)
 
 
 class _Graph(BaseModel):
@@ -29,6 +37,16 @@ class _Project(BaseModel):
     graphs: dict[str, str | _Graph]
     dependencies: list[str] = []
     env: str | dict[str, str] = {}
+    auth: Any = None
+
+
+class _PassingStore(InMemoryStore):
+    """For a graph that expects its server to bring a store."""
+
+    def _apply_put_ops(self, put_ops: Any) -> None:
+        if put_ops:
+            warnings.warn(_NOT_KEPT, stacklevel=1)
+        super()._apply_put_ops(put_ops)
 
 
 def sources(file: Path) -> list[str]:
@@ -41,6 +59,8 @@ def load(file: Path, name: str) -> Any:
     project, folder = _read(file), file.parent
     if (entry := project.graphs.get(name)) is None:
         raise UsageError(f"{file} lists no graph {name}. Use one of: {', '.join(project.graphs)}.")
+    if project.auth:
+        warnings.warn(f"The `auth` of {file} is not used. loopcap has its own keys.", stacklevel=1)
     if isinstance(project.env, str):
         load_dotenv(folder / project.env)
     else:
@@ -50,7 +70,7 @@ def load(file: Path, name: str) -> Any:
         _importable(root)
     where, _, variable = (entry if isinstance(entry, str) else entry.path).rpartition(":")
     try:
-        return _built(getattr(_module(folder, where), variable))
+        return _with_store(_built(getattr(_module(folder, where), variable)), file.resolve())
     except LoopcapError:
         raise
     except Exception as error:
@@ -90,6 +110,17 @@ def _module(folder: Path, where: str) -> Any:
 def _importable(folder: Path) -> None:
     if folder.is_dir() and (path := str(folder.resolve())) not in sys.path:
         sys.path.insert(0, path)
+
+
+def _with_store(graph: Any, project: Path) -> Any:
+    app = graph.compile() if isinstance(graph, StateGraph) else graph
+    needs_one = isinstance(app, Pregel) and app.store is None
+    return app.copy({"store": _store_of(project)}) if needs_one else app
+
+
+@cache
+def _store_of(_project: Path) -> _PassingStore:
+    return _PassingStore()
 
 
 def _built(found: Any) -> Any:

@@ -102,3 +102,20 @@ def accept(*cases, **variables):
     command = [sys.executable, Path(__file__).parents[1] / "acceptance" / "own_graphs.py", *cases]
     done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+
+
+def test_a_listed_graph_gets_a_store_and_may_take_json(tmp_path, monkeypatch, db):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    (tmp_path / "notes.py").write_text(
+        "from typing import TypedDict\n"
+        "from tests.own_graphs.shapes import one_node\n"
+        "def keep(state, store):\n"
+        "    store.put(('notes',), state['topic'], {})\n"
+        "    return {'topic': str(len(store.search(('notes',))))}\n"
+        "graph = one_node(keep, TypedDict('State', {'topic': str}))\n"
+    )
+    (file := tmp_path / "langgraph.json").write_text('{"graphs": {"a": "./notes.py:graph"}}')
+    agent = catalog.load_agent(Spec(name="", source=f"{file}:a"), db)
+    with pytest.warns(UserWarning, match="lost when the process ends"):
+        assert agent.run('{"topic": "tea"}').answer == '{"topic":"1"}'
+    assert "Send a JSON object with any of topic" in agent.run("tea").answer

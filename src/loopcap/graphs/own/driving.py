@@ -14,9 +14,8 @@ from loopcap.blocking import OutOfTimeError, call_user, within
 from loopcap.events import NodeStarted
 from loopcap.graphs.own import questions
 from loopcap.graphs.own.saver import Saver
-from loopcap.graphs.own.survey import Survey
 from loopcap.graphs.own.tool_calls import RejectedError
-from loopcap.graphs.own.visit import Visit
+from loopcap.graphs.own.visit import Abandoned, Visit
 from loopcap.runtime.run import StopRun
 from loopcap.text import brief, redact
 
@@ -28,7 +27,6 @@ _RESERVED = ("thread_id", "checkpoint", "run_id", "__")
 @dataclass(eq=False)
 class Drive:
     visit: Visit
-    found: Survey
     app: App
     turn: str
     state: Any = None  # the graph's output so far
@@ -42,7 +40,7 @@ class Drive:
         visit, run = self.visit, self.visit.run
         try:
             questions.stop_if_declined(run)
-            if given is None and await self._is_held(self.found.stops_before):
+            if given is None and await self._is_held(visit.found.stops_before):
                 return
             await within(lambda: run.seconds_left + _GRACE_SECONDS, self._in_either_mode(given))
             await visit.close(cancel=False)
@@ -69,18 +67,20 @@ class Drive:
 
     async def _in_either_mode(self, given: Any) -> None:
         """Middleware that has only one mode shows it by raising, before it does anything."""
-        modes = [self._stream, self._astream][:: -1 if self.found.is_async else 1]
-        with self.visit.graphs_code(), suppress(GraphBubbleUp):
+        modes = [self._stream, self._astream][:: -1 if self.visit.found.is_async else 1]
+        with self.visit.graphs_code(), suppress(GraphBubbleUp, Abandoned):
             try:
                 await call_user(partial(modes[0], self._input(given)))
             except NotImplementedError as error:
                 if "wrap_" not in str(error):
                     raise
-                self.visit.counts.clear()
+                self.visit.start_over()
                 await call_user(partial(modes[1], self._input(None)))
 
     def _input(self, given: Any) -> Any:
-        answers = questions.answers(self.visit.run)
+        # LangGraph would give an answer that it already has to the node's next question.
+        taken = {note.get("answered") for note in self.visit.memory.notes()}
+        answers = {k: v for k, v in questions.answers(self.visit.run).items() if k not in taken}
         return Command(resume=answers) if given is None and answers else given
 
     def _stream(self, given: Any) -> None:
@@ -98,7 +98,7 @@ class Drive:
         elif "triggers" in chunk:
             if self.visit.progress.steps >= self.visit.run.budget.steps:
                 raise GraphRecursionError
-            self.visit.progress.nodes.append(chunk["name"])
+            self.visit.needs(chunk["name"])
             self.visit.soon(partial(self.visit.run.emit, NodeStarted(node=chunk["name"])))
 
     def _config(self) -> RunnableConfig:
@@ -120,7 +120,7 @@ class Drive:
 
         LangGraph passes a breakpoint whenever it goes on, even after a crash just before it.
         """
-        if not self.found.has_breakpoints:
+        if not self.visit.found.has_breakpoints:
             return False
         state = await call_user(partial(self.app.get_state, self._config(), subgraphs=True))
         due = [
@@ -128,7 +128,7 @@ class Drive:
             for checkpoint, node, has_begun in questions.next_nodes(state)
             if (not has_begun if names is None else node in names)
         ]
-        self.visit.progress.nodes += [node for _, node in due]
+        self.visit.needs(*(node for _, node in due))
         calls = questions.hold(self.visit.run, due)
         await self.visit.run.commit(calls=calls)
         return any(call.waits for call in calls)

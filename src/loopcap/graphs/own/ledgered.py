@@ -17,8 +17,8 @@ from pydantic_core import to_json
 from loopcap.blocking import Signal
 from loopcap.errors import UsageError
 from loopcap.graphs.own.packing import Packed, as_text, from_text, pack, unpack
-from loopcap.graphs.own.visit import Place, Raise, Visit
-from loopcap.runtime.run import StopRun
+from loopcap.graphs.own.visit import Abandoned, Place, Raise, Visit
+from loopcap.runtime.run import DrainedError, StopRun
 from loopcap.store.records import Call
 from loopcap.text import brief, call_text, storable_json
 from loopcap.tools.admit import admit
@@ -30,6 +30,9 @@ from loopcap.tools.tool import Tool
 NOTHING: Any = object()
 _SCRATCHPAD = "__pregel_scratchpad"
 _COUNTERS = ("interrupt_counter", "subgraph_counter", "call_counter")
+# How long a call is awaited that may never come, as when middleware answers it itself.
+SIBLING_SECONDS = 1.0
+_CUT_SHORT = "The run stopped during this action, so a part of it may have happened."
 
 
 class GraphTool(Tool):
@@ -56,6 +59,8 @@ class NodeCall:
     tool: Tool
     args: dict[str, Any]
     their_id: str | None = None  # that the model gave it
+
+    is_of_turn = False  # A ToolNode's calls are all entered, even behind one that waits.
 
     def __post_init__(self) -> None:
         self.value: Any = NOTHING  # what the tool returned, as an object
@@ -84,7 +89,7 @@ class NodeCall:
         run = self.visit.run
         self._place, self._name = place, self._named(place)
         async with run.shared.caches.setdefault((place.task, self._name), asyncio.Lock()):
-            note = self._enter()
+            note = await self._enter()
             if (call := self.call).has_result or call.waits:
                 self._recall(note)
             elif bubble := await self._guard():
@@ -101,34 +106,41 @@ class NodeCall:
         self.visit.counts[key := (place.task, place.attempt, asked)] += 1
         return f"{sha256(asked.encode()).hexdigest()[:16]} {self.visit.counts[key]}"
 
-    def _enter(self) -> dict[str, Any]:
-        visit, run, task = self.visit, self.visit.run, self._place.task
-        notes = {n["name"]: n for n in visit.memory.notes(task) if n.get("call") in run.ledger}
-        visit.claimed.add(task + self._name)
-        if note := notes.get(self._name):
-            self.call = run.ledger[note["call"]]
+    async def _enter(self) -> dict[str, Any]:
+        visit, run, place = self.visit, self.visit.run, self._place
+        unclaimed = visit.unclaimed(place.task, place.attempt)
+        note = unclaimed.pop(self._name, {})
+        earlier = run.ledger.get(note.get("call", ""))
+        # Where nothing happened, a retry policy may try again.
+        if earlier and not (earlier.state == "failed" and note["attempt"] < place.attempt):
+            self.call = earlier
             return note
-        if visit.halt:
-            raise visit.halt
-        if self.their_id is None:  # The calls of a ToolNode's turn are all entered.
-            visit.check(self._place)
         if not self.tool.read_only:
-            self._refuse_change(
-                [n for name, n in notes.items() if task + name not in visit.claimed]
-            )
+            await self._refuse_change(unclaimed)
+        if not self.is_of_turn:
+            visit.check(place)
+        elif visit.halt:
+            raise visit.halt
         admit(run, {self.tool.name: self.tool}, [self.call])
         self._note()
         return {}
 
-    def _refuse_change(self, unclaimed: list[dict[str, Any]]) -> None:
-        for note in unclaimed:
-            if note["acts"] and not (self.their_id and note["their_id"]):
-                then, now = self.visit.run.ledger[note["call"]], self.call
+    async def _refuse_change(self, unclaimed: Mapping[str, dict[str, Any]]) -> None:
+        """Stop a node that asks for a new action in place of one that it asked for before."""
+        waited = 0.0
+        for name, note in list(unclaimed.items()):
+            then, now = self.visit.run.ledger.get(note["call"]), self.call
+            is_models_word = self.is_of_turn and note["is_of_turn"]
+            if not (then and note["acts"]) or then.state == "failed" or is_models_word:
+                continue
+            while name in unclaimed and waited < SIBLING_SECONDS:  # Threads come in any order.
+                waited += await asyncio.sleep(0.02, 0.02)
+            if name in unclaimed:
                 was, is_ = (brief(call_text(c.tool, c.args), 160) for c in (then, now))
                 detail = f"{self._place.node} had asked for {was}, and now asks for {is_}."
                 raise StopRun("diverged", f"{detail} Work out such values in an earlier node.")
 
-    async def _guard(self) -> GraphBubbleUp | None:
+    async def _guard(self) -> BaseException | None:
         visit, call = self.visit, self.call
         is_held = await self.take_turn()
         if visit.halt and call.state == "asked":
@@ -139,8 +151,12 @@ class NodeCall:
             await _NodeGuard(
                 visit.run, ctx, visit.loop, self.tool, call, state, is_held, self
             ).settle()
-        except _Interrupted as interrupted:  # By LangGraph's rule, the tool starts again later.
-            call.state = "approved" if before == "running" else before
+        except _Interrupted as interrupted:
+            if self.tool.read_only or not visit.halt:  # By LangGraph's rule, it starts again later.
+                call.state = "approved" if before == "running" else before
+            elif not isinstance(visit.halt, DrainedError):  # That leaves it as a crash would.
+                call.settle("dropped", _CUT_SHORT)
+                visit.run.emit(call.finished())
             await visit.run.commit(calls=[call])
             return interrupted.bubble
         return None
@@ -149,10 +165,11 @@ class NodeCall:
         self.value, self.error, self._counted = NOTHING, None, Counter()
         config: Any = var_child_runnable_config.get()
         var_child_runnable_config.set(self.counting(config))
+        self.visit.performing[self.call.id] = self.tool.name, self._place.namespace
         try:
             with self.visit.graphs_code(self.call.id):
                 result = await self.perform(args, ctx)
-        except GraphBubbleUp as bubble:
+        except (GraphBubbleUp, Abandoned) as bubble:
             raise _Interrupted(bubble) from None
         except Exception as error:
             self.error, self._said = error, error_text(error)
@@ -198,8 +215,16 @@ class NodeCall:
             getattr(options[_SCRATCHPAD], name)()
 
     def _note(self, **more: Any) -> None:
-        known = {"call": self.call.id, "their_id": self.their_id, "acts": not self.tool.read_only}
-        self.visit.memory.note(self._place.task, self._name, known | more)
+        place = self._place
+        known = {
+            "call": self.call.id,
+            "their_id": self.their_id,
+            "seat": seat(place, self.their_id),
+            "attempt": place.attempt,
+            "acts": not self.tool.read_only,
+            "is_of_turn": self.is_of_turn,
+        }
+        self.visit.memory.note(place.task, self._name, known | more)
 
 
 @dataclass(eq=False)
@@ -212,8 +237,13 @@ class _NodeGuard(ToolGuard):
 
 
 class _Interrupted(Signal):
-    def __init__(self, bubble: GraphBubbleUp) -> None:
+    def __init__(self, bubble: BaseException) -> None:
         self.bubble = bubble
+
+
+def seat(place: Place, their_id: str | None) -> str:
+    """Name a call in its turn. Some models give the same ids in every turn."""
+    return f"{place.graph} {place.step} {their_id}"
 
 
 def as_json(value: Any) -> Any:

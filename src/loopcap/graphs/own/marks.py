@@ -1,7 +1,6 @@
 """Putting a user's marks, such as `read_only`, on the tools that a graph holds."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Mapping
 
 from langchain_core.tools import BaseTool
 
@@ -12,8 +11,8 @@ from loopcap.tools.tool import Tool
 
 
 class Marks:
-    def __init__(self, found: Mapping[str, BaseTool], marked: Iterable[Any]) -> None:
-        self._given = {each.name: each for each in map(tool, marked)}
+    def __init__(self, found: Mapping[str, BaseTool], marked: Mapping[str, Tool]) -> None:
+        self._given = marked
         if strangers := self._given.keys() - found.keys():
             raise UsageError(
                 f"No node of this graph has the tool {', '.join(sorted(strangers))}. "

@@ -5,7 +5,7 @@ like the ledger, and never behind it.
 """
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import ormsgpack
@@ -13,10 +13,11 @@ from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.base import WRITES_IDX_MAP, Checkpoint, CheckpointMetadata, PendingWrite
 from langgraph.checkpoint.serde.types import _DeltaSnapshot
 
-from loopcap.graphs.own.packing import MESSAGES, MessageShelf, numbers_in
+from loopcap.graphs.own.packing import MessageShelf, numbers_in
 
 # A row's key is its kind and then a namespace, as LangGraph writes one: `node:task|node:task`.
 _CHECKPOINT, _WRITES, _NOTES, _MESSAGE = "checkpoint ", "writes ", "notes ", "message "
+_STEP = "step "
 
 
 class Memory:
@@ -24,8 +25,12 @@ class Memory:
         rows = {key: ormsgpack.unpackb(body) for key, body in stored.items()}
         messages = [key for key in rows if key.startswith(_MESSAGE)]
         self._shelf = MessageShelf({int(k.removeprefix(_MESSAGE)): rows.pop(k) for k in messages})
-        self._rows: dict[str, Any] = rows
+        self._rows: dict[str, Any] = {}
+        self._groups: dict[str, dict[str, Any]] = {}  # so that no lookup reads every row
         self._stored, self._changed = set(stored), set[str]()
+        for key, row in rows.items():
+            self._set(key, row)
+        self._changed.clear()
         self._lock = threading.RLock()  # Nodes run in threads.
 
     @property
@@ -48,7 +53,7 @@ class Memory:
             prefix = f"{_WRITES}{_inside(namespace)}:"
             writes = [
                 (key.removeprefix(prefix), channel, self._shelf.unpack(packed))
-                for key, written in self._rows.items()
+                for key, written in self._groups.get(_STEP + namespace, {}).items()
                 if key.startswith(prefix)
                 for channel, packed in written
             ]
@@ -66,7 +71,7 @@ class Memory:
                 key: self._shelf.pack(value.value if type(value) is _DeltaSnapshot else value, key)
                 for key, value in checkpoint["channel_values"].items()
             }
-            for key in [key for key in self._rows if _is_of_step(key.partition(" ")[2], namespace)]:
+            for key in list(self._groups.get(_STEP + namespace, ())):
                 self._set(key, None)
             row = {"frame": ormsgpack.packb(frame), "values": values, "metadata": about}
             self._set(_CHECKPOINT + namespace, {**row, "turn": turn})
@@ -77,30 +82,35 @@ class Memory:
         kept = WRITES_IDX_MAP.keys() - {channel for channel, _ in writes}
         with self._lock:
             written = [[channel, self._shelf.pack(value, channel)] for channel, value in writes]
-            self._set(key, [*(old for old in self._rows.get(key, ()) if old[0] in kept), *written])
+            before = self._rows.get(key, ())
+            self._set(key, [*(old for old in before if old[0] in kept), *written])
+            if "__resume__" not in kept:
+                for asked in self._interrupts(before) - self._interrupts(written):
+                    self.note(key.removeprefix(_WRITES), asked, {"answered": asked})
+
+    def _interrupts(self, writes: Sequence[Any]) -> set[str]:
+        found = (packed for channel, packed in writes if channel == "__interrupt__")
+        return {each.id for packed in found for each in self._shelf.unpack(packed)}
 
     def notes(self, task: str | None = None) -> list[dict[str, Any]]:
         """Return what the guards noted for a task, or for all, in the open step."""
-        prefix = _NOTES if task is None else f"{_NOTES}{task}#"
         with self._lock:
-            return [note for key, note in self._rows.items() if key.startswith(prefix)]
+            return list(self._groups.get(_NOTES + (task or ""), {}).values())
 
     def note(self, task: str, name: str, note: dict[str, Any]) -> None:
         with self._lock:
             self._set(f"{_NOTES}{task}#{name}", {**note, "name": name})
 
-    def change_messages(
-        self, change: Callable[[str, list[BaseMessage]], list[BaseMessage]]
-    ) -> None:
+    def change_messages(self, change: Callable[[str, list[Any]], list[Any]]) -> None:
         """Rewrite each list of messages. `change` gets its key, after its subgraph's namespace."""
         with self._lock:
-            for key, row in list(self._rows.items()):
-                lists = row["values"].items() if key.startswith(_CHECKPOINT) else ()
-                for channel, packed in [each for each in lists if each[1][0] == MESSAGES]:
-                    path = _inside(key.removeprefix(_CHECKPOINT)) + channel
-                    changed = change(path, self._shelf.unpack(packed))
-                    row["values"][channel] = self._shelf.pack(changed, channel)
-                    self._changed.add(key)
+            for key in [key for key in self._rows if key.startswith(_CHECKPOINT)]:
+                values = self._rows[key]["values"]
+                for channel, value in [(c, self._shelf.unpack(p)) for c, p in values.items()]:
+                    if type(value) is list and any(isinstance(v, BaseMessage) for v in value):
+                        path = _inside(key.removeprefix(_CHECKPOINT)) + channel
+                        values[channel] = self._shelf.pack(change(path, value), channel)
+                        self._changed.add(key)
 
     def drop_unused_messages(self) -> None:
         with self._lock:
@@ -126,10 +136,11 @@ class Memory:
             return changes
 
     def _set(self, key: str, row: Any) -> None:
-        if row is None:
-            del self._rows[key]
-        else:
-            self._rows[key] = row
+        for rows in (self._rows, *(self._groups.setdefault(name, {}) for name in _groups_of(key))):
+            if row is None:
+                del rows[key]
+            else:
+                rows[key] = row
         self._changed.add(key)
 
 
@@ -137,8 +148,10 @@ def _inside(namespace: str) -> str:
     return namespace and f"{namespace}|"
 
 
-def _is_of_step(name: str, namespace: str) -> bool:
-    """Tell whether a name lies under a task of this graph. A subgraph with a memory of its own
-    has no task in its name, so it stays."""
-    prefix = _inside(namespace)
-    return name.startswith(prefix) and ":" in name.removeprefix(prefix).partition("|")[0]
+def _groups_of(key: str) -> Iterator[str]:
+    """Name the open step of each graph that a row lies under, and the task that a note is for.
+    A subgraph with a memory of its own has no task in its name, so it outlasts the step."""
+    parts = key.partition(" ")[2].split("|")
+    yield from (_STEP + "|".join(parts[:index]) for index, part in enumerate(parts) if ":" in part)
+    if key.startswith(_NOTES):
+        yield from (_NOTES, key.rpartition("#")[0])

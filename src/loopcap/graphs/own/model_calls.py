@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from hashlib import sha256
+from itertools import islice
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
@@ -27,6 +28,7 @@ from loopcap.models.guard import ModelGuard, tape_reply
 from loopcap.models.native import NativeModel
 from loopcap.models.profile import Profile
 from loopcap.runtime.run import Run, StopRun
+from loopcap.store.records import new_id
 from loopcap.text import brief, storable
 
 _asking: ContextVar["NodeRequest"] = ContextVar("loopcap_node_request")
@@ -73,22 +75,31 @@ class NodeRequest:
     def __post_init__(self) -> None:
         self._result: ChatResult | None = None
         self._error: Exception | None = None
+        first = next((m.content for m in self.messages[:1] if m.type == "system"), "")
+        self._instructions = first if isinstance(first, str) else ""
 
     async def answer(self, place: Place) -> ChatResult | Raise:
         visit, run, counts = self.visit, self.visit.run, self.visit.counts
         number = counts["requests", place.task] = counts["requests", place.task] + 1
-        digest = sha256(repr([m.content for m in self.messages]).encode()).hexdigest()[:16]
+        digest = self._digest()
         if recorded := self._recorded(place, number, digest):
             return _result_of(recorded)
         visit.check(place)
-        _stop_if_stuck(visit)
-        if self.options.get("tools") and not (visit.has_tool_node or "tool_choice" in self.options):
+        _stop_if_stuck(visit, place)
+        is_typed = (
+            "ls_structured_output_format" in self.options or "response_format" in self.options
+        )
+        is_typed |= "tool_choice" in self.options
+        if self.options.get("tools") and not (visit.found.sees_tools or is_typed):
             run.notice_once(UNGUARDED)
+        # One reply at a time is shown as it comes, and none that a tool or a parser is to read.
+        is_shown = not (is_typed or place.call_id or counts["shown"])
+        counts["shown"] += is_shown
         counts["in flight", place.task] += 1
         is_alone = counts["in flight", place.task] == 1
         _asking.set(self)
         try:
-            reply = await visit.loop.ask_model(run, self._request())
+            reply = await visit.loop.ask_model(run, self._request(is_shown=is_shown))
         except Exception as error:
             if error is not self._error:
                 raise
@@ -96,13 +107,14 @@ class NodeRequest:
             return Raise(error)
         finally:
             counts["in flight", place.task] -= 1
+            counts["shown"] -= is_shown
         if reply.tool_calls and reply.text:
             run.emit(Thought(text=brief(storable(reply.text), 400)))
         is_alone &= counts["requests", place.task] == number
-        name = f"reply {len(visit.claimed)} {run.usage.cycles}"
         note = {"digest": digest, "number": is_alone and number, "reply": pack(reply, "reply")}
-        visit.memory.note(place.task, name, note)
-        visit.claimed.add(place.task + name)
+        visit.memory.note(place.task, new_id("reply_"), note | {"order": number})
+        names = visit.progress.asked
+        names += sorted({call["name"] for call in reply.tool_calls}.difference(names))
         await run.commit()
         is_unchanged = self._result and self._result.generations[0].message is reply
         return self._result if self._result and is_unchanged else _result_of(reply)
@@ -113,7 +125,11 @@ class NodeRequest:
         if run.usage.cycles >= run.budget.cycles:
             raise StopRun("cycles")
         guard.check(needs_price=run.budget.cost_usd is not None)
-        opening = [SystemMessage(request.instructions)] if request.instructions else []
+        opening: list[BaseMessage] = (
+            [SystemMessage(request.instructions)] if request.instructions else []
+        )
+        if opening and request.instructions == self._instructions:
+            opening = self.messages[:1]
         messages = [*opening, *request.messages]
         options = self.options | {"tools": request.tools} if request.tools else {**self.options}
         if not request.tools and self.options.get("tools"):
@@ -143,6 +159,8 @@ class NodeRequest:
         if streams and manager and self.model._llm_type != "generic-fake-chat-model":
             manager.handlers = [*manager.handlers, _Deltas(self.visit)]
             streamed.set(self.model)
+            if getattr(self.model, "stream_usage", True) is None:  # or a stream has no counts
+                options = {"stream_usage": True, **options}
         try:
             if isinstance(self.model, NativeModel):
                 with run.shared.clock.stopped():
@@ -155,33 +173,28 @@ class NodeRequest:
             self._error = error
             raise
 
-    def _request(self) -> ModelRequest:
-        messages, instructions = self.messages, ""
-        first = messages[0] if messages else None
-        if type(first) is SystemMessage and isinstance(first.content, str) and not first.name:
-            instructions, messages = first.content, messages[1:]
+    def _request(self, *, is_shown: bool) -> ModelRequest:
+        messages = self.messages[bool(self._instructions) :]
         tools = self.options.get("tools") or []
-        is_shown = TAG_NOSTREAM not in getattr(self.run_manager, "tags", ())
+        is_shown &= TAG_NOSTREAM not in getattr(self.run_manager, "tags", ())
         is_final = all(map(is_ours, hooks.methods(self.visit.loop.hooks, "review_answer")))
         streams = self.visit.run.wants_deltas and is_shown and is_final
-        return ModelRequest(instructions, messages, tools, streams=streams)
+        return ModelRequest(self._instructions, messages, tools, streams=streams)
+
+    def _digest(self) -> str:
+        asked = to_json(self.options, fallback=lambda each: getattr(each, "__name__", None))
+        name = getattr(self.model, "model_name", None) or getattr(self.model, "model", None)
+        said = [name if isinstance(name, str) else "", *(m.content for m in self.messages)]
+        return sha256(asked + repr(said).encode()).hexdigest()[:16]
 
     def _recorded(self, place: Place, number: int, digest: str) -> AIMessage | None:
         """Find the reply that this call got before a crash or a pause. A prompt may hold the time
         of day, so a call that was made alone is also known by its place in the node's order."""
-        claimed = self.visit.claimed
-        notes = self.visit.memory.notes(place.task)
-        left = [
-            note for note in notes if "reply" in note and place.task + note["name"] not in claimed
-        ]
-        left.sort(key=lambda note: note["number"] != number)
-        found = [n for n in left if n["digest"] == digest] or [
-            n for n in left if n["number"] == number
-        ]
-        if not found:
-            return None
-        claimed.add(place.task + found[0]["name"])
-        return unpack(found[0]["reply"])  # type: ignore[no-any-return]
+        left = self.visit.unclaimed(place.task)
+        for key, wanted in (("digest", digest), ("number", number)):
+            if name := next((name for name in left if left[name][key] == wanted), None):
+                return unpack(left.pop(name)["reply"])  # type: ignore[no-any-return]
+        return None
 
 
 class _Deltas(BaseCallbackHandler):
@@ -195,13 +208,14 @@ class _Deltas(BaseCallbackHandler):
             self._visit.soon(lambda: self._visit.run.emit(TextDelta(text=text)))
 
 
-def _stop_if_stuck(visit: Visit) -> None:
-    progress, ledger = visit.progress, visit.run.ledger
-    turn = list(ledger.values())[progress.calls_seen :]
+def _stop_if_stuck(visit: Visit, place: Place) -> None:
+    """Count each branch's stale turns apart, since branches may well look up the same thing."""
+    ledger, branch = visit.run.ledger, ("stale turns", place.graph, repr(place.path))
+    turn = list(islice(reversed(ledger.values()), len(ledger) - visit.calls_seen))
     is_stale = bool(turn) and all(call.repeats for call in turn)
-    progress.stale_turns = progress.stale_turns + 1 if is_stale else 0
-    progress.calls_seen = len(ledger)
-    if progress.stale_turns >= STALE_TURNS:
+    visit.counts[branch] = visit.counts[branch] + 1 if is_stale else 0
+    visit.calls_seen = len(ledger)
+    if visit.counts[branch] >= STALE_TURNS:
         raise StopRun("loop")
 
 

@@ -101,7 +101,9 @@ class MessageShelf:
         return [self._messages[number] for number in numbers_in(packed)]
 
     def keep_only(self, used: set[int]) -> None:
-        self.changed |= dict.fromkeys({*self._stored, *self._messages} - used)
+        for number in {*self._stored, *self._messages} - used:
+            self.changed[number] = None
+            self._known.pop(id(self._messages.pop(number, None)), None)
 
     def _shelve(self, message: BaseMessage, number: int, key: str) -> int:
         if not number:

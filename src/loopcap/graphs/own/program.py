@@ -3,6 +3,7 @@
 import asyncio
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NoReturn, Self
@@ -12,6 +13,7 @@ from langchain_core.tools import BaseTool
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 from langgraph.types import Checkpointer
+from pydantic_core import to_json
 
 from loopcap.blocking import on_own_loop, uninterrupted
 from loopcap.budget import Budget
@@ -25,7 +27,7 @@ from loopcap.graphs.own.marks import Marks
 from loopcap.graphs.own.memory import Memory
 from loopcap.graphs.own.mending import mend
 from loopcap.graphs.own.model_calls import NodeModels
-from loopcap.graphs.own.survey import UNGUARDED, Survey, survey
+from loopcap.graphs.own.survey import UNGUARDED, Survey, survey, takes_messages
 from loopcap.graphs.own.visit import GraphProgress, Visit
 from loopcap.graphs.program import Program
 from loopcap.outcome import Ending
@@ -36,6 +38,7 @@ from loopcap.store.database import Database
 from loopcap.store.inbox import Message
 from loopcap.store.records import Spec
 from loopcap.text import storable
+from loopcap.tools import declare
 from loopcap.tools.tool import Tool
 
 Input = Callable[[str, Mapping[str, Any]], Any]
@@ -64,15 +67,16 @@ class OwnProgram(Program):
         app = app.compile() if isinstance(app, StateGraph) else app
         if not isinstance(app, Pregel):
             raise UsageError(f"A {type(app).__name__} is not a graph. Give a StateGraph or an app.")
-        if not (input and answer) and not {"messages", "__root__"} & app.channels.keys():
+        if not (input or takes_messages(app)):
             raise UsageError(
-                "This graph's state has no `messages`. Say how it starts and ends: Agent.from_graph"
+                "This graph's input has no `messages`. Say how it starts and ends: Agent.from_graph"
                 "(app, input=lambda message, context: {...}, answer=lambda state: ...)."
             )
         diversions.install()
-        found = survey(app)
-        marks = Marks(found.tools, marked)
-        if found.has_unguarded_tools:
+        given = {each.name: each for each in map(declare.tool, marked)}
+        found = survey(app, given)
+        marks = Marks(found.tools, given)
+        if found.binds_tools and not found.sees_tools:
             warnings.warn(UNGUARDED, stacklevel=3)
         models = NodeModels(plain.loop.model.price, takes_files=input is None)
         tools = {name: marks.on(tool) for name, tool in found.tools.items()}
@@ -101,10 +105,9 @@ class OwnProgram(Program):
         if listing := self.marks.listing_once():
             run.notice_once(listing)
         while True:
-            has_tools = self.found.has_tool_node or bool(self.found.tools)
-            visit = Visit(run, self.loop, memory, partial(self._guarded, run), has_tools)
+            visit = Visit(run, self.loop, memory, partial(self._guarded, run), self.found)
             turn = f"{run.id} {len(progress.corrections)}"
-            drive, spent = Drive(visit, self.found, self.app, turn), run.usage.cycles
+            drive, spent = Drive(visit, self.app, turn), run.usage.cycles
             try:
                 is_new = memory.turn != turn
                 await drive.go(await self._input(run, messages) if is_new else None)
@@ -132,12 +135,8 @@ class OwnProgram(Program):
         return {"messages": said} if "messages" in self.app.channels else said
 
     async def _conclude(self, run: Run, messages: list[BaseMessage], state: Any) -> Ending:
-        held = state.get("messages") if isinstance(state, Mapping) else state
-        try:
-            told = convert_to_messages(held or ())
-        except (TypeError, ValueError, NotImplementedError):  # The graph means something else.
-            told = []
-        answer = await run.call(self.answer, state) if self.answer else told and told[-1].text
+        told = _messages_in(state)
+        answer = await run.call(self.answer, state) if self.answer else _answer(state, told)
         text = storable(str(answer or "")).strip() or "The graph ended without an answer."
         ending = await self.loop.conclude(run, [*told, messages[-1]], text)
         return ending.model_copy(update={"output": ending.output or _output(state)})
@@ -154,11 +153,7 @@ class OwnProgram(Program):
         return run.shared.caches[key][1]  # type: ignore[no-any-return]
 
     def _check_nodes(self, progress: GraphProgress) -> None:
-        names = self.found.nodes
-        paths = [path.split("/") for path in progress.nodes if path]
-        # A subgraph that a node builds as it runs cannot be checked.
-        seen = [path if len(names) > len(self.app.nodes) else path[:1] for path in paths]
-        if lost := sorted({name for path in seen for name in path} - names):
+        if lost := sorted(set(progress.nodes) - self.found.nodes):
             raise UsageError(
                 f"This thread waits at the node {', '.join(lost)}, which the graph no longer has. "
                 "Put it back to go on, or cancel the run. Nothing was changed."
@@ -213,7 +208,25 @@ def _remembered(run: Run) -> Memory:
     return memory
 
 
+def _messages_in(state: Any) -> list[BaseMessage]:
+    if isinstance(state, Mapping):
+        with suppress(TypeError, ValueError, NotImplementedError):  # It means something else.
+            return convert_to_messages(state.get("messages") or ())
+    parts = state if isinstance(state, list) else [state]
+    return [part for part in parts if isinstance(part, BaseMessage)]
+
+
+def _answer(state: Any, told: list[BaseMessage]) -> str:
+    """Return the last message, or the output where the graph has added none."""
+    if told and told[-1].type != "human":
+        return told[-1].text
+    output = _output(state)
+    if output in (None, {}):
+        return ""
+    return output if isinstance(output, str) else to_json(output).decode()
+
+
 def _output(state: Any) -> Any:
-    if not isinstance(state, Mapping):
-        return None
-    return as_json({key: value for key, value in state.items() if key != "messages"})
+    if isinstance(state, Mapping):
+        return as_json({key: value for key, value in state.items() if key != "messages"})
+    return None if _messages_in(state) else as_json(state)

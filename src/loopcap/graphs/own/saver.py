@@ -56,7 +56,7 @@ class Saver(BaseCheckpointSaver[int]):
         task_path: str = "",
     ) -> None:
         visit = self._visit
-        if any(task_id in namespace for namespace in list(visit.unfinished)):
+        if task_id in visit.unfinished:
             writes = [write for write in writes if write[0] in WRITES_IDX_MAP]
         for channel, value in writes:
             if channel == "__interrupt__":
@@ -93,7 +93,7 @@ class Saver(BaseCheckpointSaver[int]):
     def _keep(self, namespace: str, checkpoint: Checkpoint, metadata: CheckpointMetadata) -> bool:
         """Take a checkpoint, unless its step is unfinished. Return whether a node led to it."""
         visit = self._visit
-        if visit.is_closed or any(each.startswith(namespace) for each in list(visit.unfinished)):
+        if visit.is_closed or namespace in visit.unfinished:
             self._refuse(namespace)
         before = self._memory.metadata(namespace) or {}
         self._memory.put(namespace, checkpoint, metadata, self._turn)
@@ -108,7 +108,7 @@ class Saver(BaseCheckpointSaver[int]):
         return is_step
 
     def _refuse(self, namespace: str) -> None:
-        self._visit.unfinished.add(namespace)
+        self._visit.leave_unfinished(namespace)
         raise GraphInterrupt
 
     async def _commit(self, _: Place) -> None:

@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,14 +12,17 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable, RunnableBinding
 from langchain_core.tools import BaseTool
+from langgraph.func import _TaskFunction
+from langgraph.graph import StateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 
 from loopcap.tools.tool import Tool
 
 UNGUARDED = (
-    "This graph gives tools to a model, but has no ToolNode. If a node runs them itself, they get "
-    "no approval and can run twice after a crash. Use a ToolNode, or declare them as loopcap.tool."
+    "This graph gives tools to a model, but has no ToolNode. A node that calls them as plain "
+    "functions gets no approval, and can run them twice after a crash. Use a ToolNode, a "
+    "LangChain tool's `invoke`, or loopcap.tool."
 )
 _LIBRARIES = ("langchain", "langgraph", "langsmith", "loopcap", "pydantic", "builtins")
 _MOST_OBJECTS, _MOST_ITEMS = 20_000, 200
@@ -28,42 +31,62 @@ _MOST_OBJECTS, _MOST_ITEMS = 20_000, 200
 @dataclass
 class Survey:
     tools: dict[str, BaseTool] = field(default_factory=dict)  # that the guards will see
+    marked: Collection[str] = ()  # the names that the user gave marks
     nodes: set[str] = field(default_factory=set)  # of subgraphs too
     stops_before: set[str] = field(default_factory=set)  # LangGraph's static interrupts
     has_breakpoints: bool = False
     has_tool_node: bool = False
     binds_tools: bool = False
+    unwraps_tools: bool = False  # to call the functions inside them
+    retries: bool = False
     is_async: bool = False
 
     @property
-    def has_unguarded_tools(self) -> bool:
-        return self.binds_tools and not (self.has_tool_node or self.tools)
+    def sees_tools(self) -> bool:
+        return self.has_tool_node or (bool(self.tools) and not self.unwraps_tools)
 
 
-def survey(app: Pregel[Any, Any, Any, Any]) -> Survey:
-    found, objects = Survey(), list(_reachable(app))
+def survey(app: Pregel[Any, Any, Any, Any], marked: Collection[str]) -> Survey:
+    found, objects = Survey(marked=marked), list(_reachable(app))
     makes_tool_node = any(each is ToolNode for each in objects)
     found.has_tool_node = makes_tool_node
+    found.binds_tools = any(map(_binds_tools, objects))
     for each in objects:
         if isinstance(each, Pregel):
             before = each.interrupt_before_nodes
             found.nodes.update(each.nodes)
             found.stops_before.update(each.nodes if before == "*" else before)
             found.has_breakpoints |= bool(before or each.interrupt_after_nodes)
+            found.retries |= any(
+                [each.retry_policy, *(n.retry_policy for n in each.nodes.values())]
+            )
         elif isinstance(each, ToolNode):
             found.has_tool_node = True
             found.tools = {**each.tools_by_name, **found.tools}
-        elif isinstance(each, Tool) or (makes_tool_node and isinstance(each, BaseTool)):
-            found.tools.setdefault(each.name, each)
-        found.binds_tools |= _binds_tools(each)
+        found.unwraps_tools |= _mentions(each, "func", "coroutine", "_run", "_arun")
         found.is_async |= _needs_async(each)
+    takes_all = makes_tool_node or (found.binds_tools and not found.has_tool_node)
+    for tool in [each for each in objects if isinstance(each, BaseTool)]:
+        if takes_all or isinstance(tool, Tool) or tool.name in marked:
+            found.tools.setdefault(tool.name, tool)
     return found
+
+
+def takes_messages(app: Any) -> bool:
+    """Tell whether a graph, compiled or not, has messages in its input."""
+    if isinstance(builder := getattr(app, "builder", app), StateGraph):
+        return bool({"messages", "__root__"} & builder.schemas[builder.input_schema].keys())
+    return "messages" in app.channels
 
 
 def _binds_tools(each: object) -> bool:
     if isinstance(each, RunnableBinding):
         return bool(each.kwargs.get("tools")) and "ls_structured_output_format" not in each.kwargs
-    return inspect.isfunction(each) and _is_users(each) and "bind_tools" in _names(each.__code__)
+    return _mentions(each, "bind_tools")
+
+
+def _mentions(each: object, *names: str) -> bool:
+    return inspect.isfunction(each) and _is_users(each) and bool(_names(each.__code__) & {*names})
 
 
 def _needs_async(each: object) -> bool:
@@ -96,7 +119,9 @@ def _parts(each: Any) -> Iterable[object]:
     if inspect.ismethod(each):
         return [each.__func__, each.__self__]
     if inspect.isfunction(each):
-        return _named_by(each) if _is_users(each) else ()
+        return [*_held_by(each), *(_named_by(each) if _is_users(each) else ())]
+    if isinstance(each, _TaskFunction):
+        return [each.func]
     if isinstance(each, BaseChatModel | type) or inspect.ismodule(each):
         return ()
     own = [*vars(type(each)).values()] if _is_users(type(each)) else []
@@ -106,11 +131,22 @@ def _parts(each: Any) -> Iterable[object]:
 
 
 def _named_by(function: Any) -> Iterator[object]:
-    yield from (function.__globals__.get(name) for name in _names(function.__code__))
+    names = sorted(_names(function.__code__))
+    for each in map(function.__globals__.get, names):
+        yield each
+        if inspect.ismodule(each) and _is_users(each):  # as in `tools.search`
+            yield from (part for part in map(vars(each).get, names) if _is_graphs(part))
+
+
+def _held_by(function: Any) -> Iterator[object]:
     yield from (function.__defaults__, getattr(function, "__wrapped__", None))
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # a name that has no value yet
             yield cell.cell_contents
+
+
+def _is_graphs(each: object) -> bool:
+    return isinstance(each, Runnable | list | tuple | dict)
 
 
 def _names(code: CodeType) -> set[str]:
@@ -119,6 +155,7 @@ def _names(code: CodeType) -> set[str]:
 
 
 def _is_users(each: object) -> bool:
-    package = str(getattr(each, "__module__", "builtins")).partition(".")[0]
+    module = each.__name__ if inspect.ismodule(each) else getattr(each, "__module__", "builtins")
+    package = str(module).partition(".")[0]
     is_library = package.partition("_")[0] in _LIBRARIES and not package.startswith("loopcap_")
     return not (is_library or package in sys.stdlib_module_names)

@@ -1,4 +1,4 @@
-"""The three ways in which a node calls a tool: by a ToolNode, by `invoke`, and as a function."""
+"""The ways in which a node calls a tool: by a ToolNode, by `invoke`, and as a function."""
 
 import asyncio
 import copy
@@ -16,7 +16,7 @@ from langgraph.types import Command
 
 from loopcap.blocking import call_user
 from loopcap.errors import ToolError
-from loopcap.graphs.own.ledgered import NOTHING, NodeCall
+from loopcap.graphs.own.ledgered import NOTHING, SIBLING_SECONDS, NodeCall, seat
 from loopcap.graphs.own.visit import Place, Raise
 from loopcap.store.records import Call
 from loopcap.text import storable
@@ -24,9 +24,6 @@ from loopcap.tools.langchain import LangChainTool
 from loopcap.tools.parameters import ToolContext, context
 from loopcap.tools.results import ResultReader, ToolResult
 from loopcap.tools.tool import Tool
-
-# Middleware may answer a call itself, and then it never comes.
-_SIBLING_SECONDS = 1.0
 
 
 class RejectedError(ToolError):
@@ -78,6 +75,71 @@ class Invoked(NodeCall):
         return self.call.result if self.call.state == "done" else Raise(_refusal(self.call))
 
 
+@dataclass(eq=False, kw_only=True)
+class _LangChainCall(NodeCall):
+    """A call that may return a ToolMessage, or a Command that holds one."""
+
+    messages_key: str = "messages"
+
+    def kept(self, *, is_reworded: bool) -> Any:
+        call, value = self.call, self.value
+        for message in self._messages_in(value) if is_reworded or call.remark else ():
+            message.content = message_for(call, message.tool_call_id).content
+        if isinstance(value, Command) and value.goto and not call.args:
+            call.code = "handoff"  # Agents may pass a conversation back and forth.
+        return NOTHING if value == message_for(call, self.their_id or "") else value
+
+    def _result(self) -> ToolResult:
+        told = self._messages_in(self.value)
+        text = "\n".join(m.content if isinstance(m.content, str) else _text_of(m) for m in told)
+        return ToolResult(storable(text), not told, all(m.status != "error" for m in told))
+
+    def _messages_in(self, value: Any) -> list[ToolMessage]:
+        if isinstance(value, Command):
+            update = value.update
+            value = update.get(self.messages_key) if isinstance(update, dict) else update
+        if isinstance(value, list):
+            return [message for part in value for message in self._messages_in(part)]
+        is_ours = isinstance(value, ToolMessage) and value.tool_call_id == self.their_id
+        return [value] if is_ours else []
+
+
+@dataclass(eq=False, kw_only=True)
+class ByHand(_LangChainCall):
+    """A LangChain tool that a node runs itself."""
+
+    run_tool: Callable[..., Any]
+    given: Any  # its input, with what the node injects
+    config: Any
+
+    async def perform(self, args: dict[str, Any], ctx: ToolContext) -> ToolResult:
+        given = self.given
+        if args != self.call.args:
+            injected = given.keys() - self.args.keys() if isinstance(given, dict) else ()
+            given = args | {name: given[name] for name in injected}
+        self.value = await call_user(self.run_tool, given, config=self.counting(self.config))
+        return self._result() if self._is_message else await ResultReader().settle(self.value)
+
+    def kept(self, *, is_reworded: bool) -> Any:
+        if self._is_message:
+            return super().kept(is_reworded=is_reworded)
+        return NOTHING if is_reworded or self.value is self.call.result else self.value
+
+    def returned(self) -> Any:
+        if self.value is not NOTHING:
+            return self.value
+        if self.error:
+            return Raise(self.error)
+        if self.their_id:
+            return message_for(self.call, self.their_id)
+        has_happened = self.call.state == "done" or self.call.code == "duplicate"
+        return self.call.result if has_happened else Raise(_refusal(self.call))
+
+    @property
+    def _is_message(self) -> bool:
+        return bool(self.their_id) or isinstance(self.value, Command)
+
+
 @dataclass
 class _Sibling:
     arrived: asyncio.Event = field(default_factory=asyncio.Event)
@@ -86,16 +148,24 @@ class _Sibling:
 
 
 @dataclass(eq=False, kw_only=True)
-class InToolNode(NodeCall):
+class InToolNode(_LangChainCall):
     """A ToolNode's call, from inside its middleware."""
 
     request: Any
     execute: Callable[..., Any]  # the node's own way, which injects state and formats errors
     config: Any
-    messages_key: str
+    passes_errors: bool  # to the graph's own middleware or retry policy
+    is_of_turn = True
 
     async def settle(self, place: Place) -> Any:
-        sibling = self._sibling(self.their_id)
+        seats = [seat(place, each) for each in self._asked_before()]
+        self._earlier = [self._sibling(each) for each in seats if each not in self.visit.settled]
+        for other in self._earlier:  # Threads come in any order, but the ledger has the model's.
+            if not other.arrived.is_set():
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(other.arrived.wait(), SIBLING_SECONDS)
+                other.arrived.set()
+        sibling = self._sibling(seat(place, self.their_id))
         sibling.asker = self
         sibling.arrived.set()
         try:
@@ -105,19 +175,8 @@ class InToolNode(NodeCall):
 
     async def take_turn(self) -> bool:
         """Keep the model's order. Only reads run together, and nothing passes a waiting action."""
-        is_held, earlier = False, self._asked_before()
-        notes = self.visit.memory.notes() if earlier else []
-        known = {
-            note.get("their_id"): self.visit.run.ledger.get(note.get("call", "")) for note in notes
-        }
-        for their_id in earlier:
-            if (call := known.get(their_id)) and call.has_result:
-                continue
-            sibling = self._sibling(their_id)
-            if not sibling.arrived.is_set():
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(sibling.arrived.wait(), _SIBLING_SECONDS)
-                sibling.arrived.set()
+        is_held = False
+        for sibling in self._earlier:
             if (other := sibling.asker) and not (other.tool.read_only and self.tool.read_only):
                 await sibling.left.wait()
                 is_held |= not other.call.has_result
@@ -136,26 +195,17 @@ class InToolNode(NodeCall):
         self.value = await call_user(self.execute, request, config=self.counting(self.config))
         if errors:  # The node has worded it for the model, but it may have had an effect.
             raise errors[0]
-        told = self._messages_in(self.value)
-        text = "\n".join(m.content if isinstance(m.content, str) else _text_of(m) for m in told)
-        return ToolResult(storable(text), not told, all(m.status != "error" for m in told))
-
-    def kept(self, *, is_reworded: bool) -> Any:
-        call, value = self.call, self.value
-        for message in self._messages_in(value) if is_reworded or call.remark else ():
-            message.content = message_for(call, message.tool_call_id).content
-        if isinstance(value, Command) and value.goto and not call.args:
-            call.code = "handoff"  # Agents may pass a conversation back and forth.
-        return NOTHING if value == message_for(call, self.their_id or "") else value
+        return self._result()
 
     def returned(self) -> Any:
-        if self.value is NOTHING or not self.call.has_result:
-            return message_for(self.call, self.their_id or "")
-        return self.value
+        if self.value is not NOTHING:
+            return self.value
+        if self.passes_errors and self.error and not isinstance(self.error, ToolError):
+            return Raise(self.error)
+        return message_for(self.call, self.their_id or "")
 
-    def _sibling(self, their_id: str | None) -> _Sibling:
-        step = self.config.get("metadata", {}).get("langgraph_step")
-        key = ("sibling", self.visit, step, their_id)
+    def _sibling(self, seat: str) -> _Sibling:
+        key = ("sibling", self.visit, seat)
         return self.visit.run.shared.caches.setdefault(key, _Sibling())  # type: ignore[no-any-return]
 
     def _asked_before(self) -> list[str | None]:
@@ -167,18 +217,6 @@ class InToolNode(NodeCall):
         answered = {getattr(m, "tool_call_id", None) for m in messages[-len(ids) :]}
         earlier = ids[: ids.index(self.their_id)] if self.their_id in ids else []
         return [each for each in earlier if each not in answered]
-
-    def _messages_in(self, value: Any) -> list[ToolMessage]:
-        if isinstance(value, Command):
-            value = (
-                value.update.get(self.messages_key)
-                if isinstance(value.update, dict)
-                else value.update
-            )
-        if isinstance(value, list):
-            return [message for part in value for message in self._messages_in(part)]
-        is_ours = isinstance(value, ToolMessage) and value.tool_call_id == self.their_id
-        return [value] if is_ours else []
 
 
 def message_for(call: Call, their_id: str) -> ToolMessage:

@@ -15,12 +15,15 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool
 from langgraph.errors import GraphInterrupt
 
-from loopcap.blocking import drop_error, on_loop, spare_loop, users_loop
+from loopcap.blocking import Signal, drop_error, on_loop, spare_loop, users_loop
 from loopcap.graphs.loop import Loop
 from loopcap.graphs.own.memory import Memory
-from loopcap.runtime.run import Run, StopRun, at_node, running
+from loopcap.graphs.own.survey import Survey
+from loopcap.runtime.run import DrainedError, Run, StopRun, at_node, running
 from loopcap.tools.guard import Paused
 from loopcap.tools.tool import Tool
+
+_MOST_REFUSALS = 100  # for one task, before it counts as one that never gives up
 
 
 @dataclass
@@ -29,17 +32,23 @@ class GraphProgress:
     nodes: list[str] = field(default_factory=list)  # that the open step needs
     interrupts: dict[str, str] = field(default_factory=dict)  # LangGraph's ids, by our calls'
     corrections: list[str] = field(default_factory=list)  # from `review_answer`
-    calls_seen: int = 0  # at the last model call
-    stale_turns: int = 0
+    asked: list[str] = field(default_factory=list)  # the tools that a model has asked for
 
 
 @dataclass(frozen=True)
 class Place:
     """Where in the graph a call is made."""
 
-    namespace: str  # of its task
-    task: str  # a name for the task that is the same when it runs again
-    attempt: int  # of the node, under its retry policy
+    namespace: str = ""  # of its task
+    task: str = ""  # a name for the task that is the same when it runs again
+    attempt: int = 1  # of the node, under its retry policy
+    path: tuple[Any, ...] = ()  # how its graph came to the task
+    step: int = 0  # of its graph
+    call_id: str = ""  # of the tool call that it is inside
+
+    @property
+    def graph(self) -> str:
+        return self.namespace.rpartition("|")[0]
 
     @property
     def node(self) -> str:
@@ -55,6 +64,10 @@ class Raise:
     error: BaseException
 
 
+class Abandoned(Signal):
+    """Ends a node that catches every exception and tries again, or that outlasts its run."""
+
+
 Work = Callable[[Place], Coroutine[Any, Any, Any]]
 # Set while a graph's own code runs: its visit, and the id of the tool call that it is inside.
 inside: ContextVar["tuple[Visit, str] | None"] = ContextVar("loopcap_visit", default=None)
@@ -66,27 +79,36 @@ class Visit:
     loop: Loop
     memory: Memory
     guarded: Callable[[BaseTool], Tool]  # gives a node's tool with its marks
-    has_tool_node: bool
+    found: Survey
 
     def __post_init__(self) -> None:
         self.progress = self.run.state(GraphProgress)
         stop = self.run.progress.stop
         self.halt: BaseException | None = StopRun(stop, self.run.progress.detail) if stop else None
         self.is_closed = False
-        self.unfinished: set[str] = set()  # the namespaces of tasks that must run again
-        self.claimed: set[str] = set()  # the notes that this visit has used or made
+        # What must run again: tasks and the graphs around them, by namespace and by id.
+        self.unfinished: set[str] = set()
+        self.unsaved: set[str] = set()  # the tasks that run a subgraph without a saver
+        self.performing: dict[str, tuple[str, str]] = {}  # a call's tool and namespace, by its id
         self.counts: Counter[Any] = Counter()
+        ledger, notes = self.run.ledger, self.memory.notes()
+        with_result = {call.id for call in ledger.values() if call.has_result}
+        self.settled = {  # the seats of calls that had their results before this visit
+            note["seat"] for note in notes if note.get("call") in with_result
+        }
+        self.calls_seen = len(ledger)  # at the last model call
+        self._unclaimed: dict[tuple[str, int], dict[str, dict[str, Any]]] = {}
         self._home = asyncio.get_running_loop()
         self._working: set[asyncio.Task[Any]] = set()
 
     def enter(self, work: Work) -> Any:
         """Do guarded work for sync code, which may be blocking an event loop as it waits."""
         loop = spare_loop() if asyncio._get_running_loop() else users_loop.get()
-        guarded = self._shielded(work, self._place(), loop)
+        guarded = self._shielded(work, self.place(), loop)
         return _taken(asyncio.run_coroutine_threadsafe(guarded, self._home).result())
 
     async def aenter(self, work: Work) -> Any:
-        guarded = self._shielded(work, self._place(), asyncio.get_running_loop())
+        guarded = self._shielded(work, self.place(), asyncio.get_running_loop())
         return _taken(await on_loop(self._home, guarded))
 
     def soon(self, function: Callable[[], Any]) -> None:
@@ -95,15 +117,39 @@ class Visit:
 
     def start(self, work: Work) -> None:
         """Begin guarded work that no node waits for."""
-        self._begin(work, Place("", "", 0), None)
+        self._begin(work, Place(), None)
 
     def check(self, place: Place) -> None:
-        """Raise if nothing new may begin here."""
-        if self.halt:
+        """Raise if nothing new may begin here. A tool that has begun is given the chance to end."""
+        is_finishing = bool(place.call_id) and self.run.draining()
+        if self.halt and not (is_finishing and isinstance(self.halt, DrainedError)):
             raise self.halt
-        if place.namespace in self.unfinished:
+        if (place.task if place.call_id else place.namespace) in self.unfinished:
             raise Paused
-        self.run.stop_if_draining()
+        if not is_finishing:
+            self.run.stop_if_draining()
+
+    def leave_unfinished(self, namespace: str) -> None:
+        parts = namespace.split("|")
+        self.unfinished.update("|".join(parts[:end]) for end in range(len(parts) + 1))
+        self.unfinished.update(part.partition(":")[2] for part in parts)
+
+    def needs(self, *nodes: str) -> None:
+        """Note nodes that the open step needs. Those made as the graph runs cannot be checked."""
+        names = self.progress.nodes
+        names += sorted(self.found.nodes.intersection(nodes).difference(names))
+
+    def unclaimed(self, task: str, attempt: int = 0) -> dict[str, dict[str, Any]]:
+        """Return the notes of a task's earlier tries, by name. Whoever uses one takes it out."""
+        if (task, attempt) not in self._unclaimed:
+            notes = sorted(self.memory.notes(task), key=lambda note: note.get("order", 0))
+            kind = "call" if attempt else "reply"
+            self._unclaimed[task, attempt] = {note["name"]: note for note in notes if kind in note}
+        return self._unclaimed[task, attempt]
+
+    def start_over(self) -> None:
+        self.counts.clear()
+        self._unclaimed.clear()
 
     @contextmanager
     def graphs_code(self, call_id: str = "") -> Iterator[None]:
@@ -124,21 +170,33 @@ class Visit:
             if left := [task for task in self._working if task.cancel()]:
                 await asyncio.wait(left)
 
-    def _place(self) -> Place:
-        options = (var_child_runnable_config.get() or {}).get("configurable", {})
-        namespace = task = options.get("checkpoint_ns", "")
-        # A subgraph that saves nothing gets new task ids whenever it runs.
-        while "|" in task and self.memory.metadata(graph := task.rpartition("|")[0]) is None:
-            task = graph
+    def place(self) -> Place:
+        config = var_child_runnable_config.get() or {}
+        options, marks = config.get("configurable", {}), config.get("metadata", {})
+        namespace = options.get("checkpoint_ns", "")
         about = getattr(options.get("__pregel_runtime"), "execution_info", None)
         _, call_id = inside.get() or (self, "")
-        return Place(namespace, f"{task}@{call_id}", getattr(about, "node_attempt", 1))
+        attempt = getattr(about, "node_attempt", 1)
+        path, step = tuple(marks.get("langgraph_path", ())), marks.get("langgraph_step", 0)
+        return Place(
+            namespace, f"{self._lasting(namespace)}@{call_id}", attempt, path, step, call_id
+        )
+
+    def _lasting(self, namespace: str) -> str:
+        """A subgraph that saves nothing gets new task ids whenever it runs. Name its caller."""
+        parts = namespace.split("|")
+        for end in range(1, len(parts)):
+            caller = "|".join(parts[:end])
+            graph = f"{caller}|{parts[end]}" if parts[end].isdecimal() else caller
+            if caller in self.unsaved and self.memory.metadata(graph) is None:
+                return caller
+        return namespace
 
     async def _shielded(
         self, work: Work, place: Place, loop: asyncio.AbstractEventLoop | None
     ) -> Any:
         if self.is_closed:
-            return Raise(GraphInterrupt())
+            return Raise(Abandoned())
         # LangGraph cancels a failed node's siblings, but an action that has begun must finish.
         return await asyncio.shield(self._begin(work, place, loop))
 
@@ -159,13 +217,15 @@ class Visit:
             with running(self.run):
                 return await work(place)
         except Paused:
-            self.progress.nodes.append(place.node)
+            self.needs(*place.node.split("/"))
         except (Exception, StopRun) as error:
             self.halt = self.halt or error
         # As an interrupt, so that LangGraph lets the node's siblings finish. If the node catches
         # it and carries on, the saver refuses what comes of that.
-        self.unfinished.add(place.namespace)
-        return Raise(GraphInterrupt())
+        self.leave_unfinished(place.namespace)
+        self.unfinished.add(place.task)
+        self.counts[key := ("refusals", place.namespace)] += 1
+        return Raise(Abandoned() if self.counts[key] > _MOST_REFUSALS else GraphInterrupt())
 
 
 def _taken(result: Any) -> Any:
