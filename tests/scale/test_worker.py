@@ -7,8 +7,9 @@ from contextlib import asynccontextmanager
 import pytest
 
 from benchmarks.cluster import until
-from loopcap import Agent, tool
+from loopcap import Agent, Ask, ToolContext, tool
 from loopcap.agent import program_of
+from loopcap.inputs import message_of
 from loopcap.runtime import runner
 from loopcap.store import inbox, leases
 from loopcap.store.database import Database
@@ -100,6 +101,32 @@ async def test_a_waiting_run_holds_no_worker_and_temporal_learns_nothing(site, n
     stored = b"".join(event.SerializeToString() for event in events)
     assert (b'"t"' in stored, b"private" in stored) == (True, False)
     assert site.refunds == ["private-17"]
+
+
+async def test_a_worker_carries_an_owner_a_file_and_an_answer(site, no_sweep):
+    @tool(read_only=True)
+    def ask(given: ToolContext) -> str:
+        """Ask for a size."""
+        raise Ask(f"Which size, {given.owner}?")
+
+    def tell(prompt):
+        sent = next(message for message in prompt if message.type == "human")
+        return f"{sent.content[-1]['mime_type']} {prompt[-1].text}"
+
+    site.program = program_of(
+        Agent([ask], name=new_id("a"), model=ScriptedModel(call("ask"), tell))
+    )
+    async with site.worker():
+        await site.program.accept(
+            site.db, message_of(None, "Hi", "t", owner="u1", files=b"%PDF-1.4")
+        )
+        await site.dispatcher.dispatch("t")
+        [asked] = (await site.reaches("waiting")).pending
+        site.program.decide(site.db, "t", Decisions(answers={asked.id: "M"}, by="ann"))
+        await site.dispatcher.dispatch("t")
+        ended = await site.reaches("answered")
+    assert asked.args == {"question": "Which size, u1?"}
+    assert (ended.answer, ended.decisions[0].by) == ("application/pdf M", "ann")
 
 
 async def test_a_message_after_the_last_look_is_not_lost(site, no_sweep, monkeypatch):

@@ -144,12 +144,17 @@ def writer(go_on):
     return named("writer", Agent(model=Writer(go_on=go_on)))
 
 
-def support(db, **options):
+def shop_model():
     calls = {
         "return": call("start_return", order="1001", items="headphones"),
         "lamp": call("track_delivery", order="1002"),
+        "policy": call("search_policy", question="How many days do I have to return an item?"),
     }
-    options = {"sample": True, "model": by_keyword(calls), **options}
+    return by_keyword(calls)
+
+
+def support(db, **options):
+    options = {"sample": True, "model": shop_model(), **options}
     return program_of(support_agent(db=db, **options))
 
 

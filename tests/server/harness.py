@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from contextlib import asynccontextmanager, contextmanager
+from dataclasses import replace
 from functools import cache
 
 import httpx2
@@ -73,7 +74,7 @@ def parse_events(response):
 @contextmanager
 def serving(db, programs, *, limits=None, origins=(), dispatcher=None, chat=(), ask_user=()):
     """Serve in a thread, and give the operator's client."""
-    limits = limits or Limits()
+    limits = limits or Limits(customer=replace(Limits.customer, requests_per_second=50))
     roster = Roster(programs, chat, ask_user)
     service = Service(Database.open(db), roster, tokens(TOKEN), limits, dispatcher)
     ready = threading.Event()

@@ -25,6 +25,7 @@ def test_schemathesis_finds_no_500(db, clerk, tmp_path, role):
         # Made-up ids end at a 404, so most values come from those that exist.
         real = {
             "agent": ["support", "clerk", "qa"],
+            "owner": ["c1"],
             "run_id": [run["run_id"]],
             "thread_id": [run["thread_id"], api.say("refund", agent="clerk")["thread_id"]],
             "ticket_id": [api.ok("GET", "/v1/tickets")[0]["id"]],
@@ -43,8 +44,14 @@ def test_schemathesis_finds_no_500(db, clerk, tmp_path, role):
         argv += ["--phases", "fuzzing", "--max-examples", "25", "--no-shrink", "--no-color"]
         argv += ["--suppress-health-check", "all"]
         if role == "customer":
-            argv += ["--include-path-regex", "runs|threads|ag-ui"]
-        done = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
+            argv += ["--include-path-regex", "runs|threads|ag-ui|/me"]
+
+        def fuzz(*more):
+            done = subprocess.run([*argv, *more], cwd=tmp_path, capture_output=True, text=True)
+            assert done.returncode == 0, done.stdout + done.stderr
+
+        fuzz("--exclude-method", "DELETE")
         runs = sum(thread["runs"] for thread in api.ok("GET", "/v1/threads"))
         assert runs > 2, "No request got as far as a run."
+        if role == "operator":  # last, since it takes away what the other routes need
+            fuzz("--include-method", "DELETE")

@@ -25,8 +25,11 @@ class Roster:
             if self._programs.setdefault(program.name, program) is not program:
                 raise UsageError(f"Two agents are called {program.name}. Rename one of them.")
             program.check()
-        if ask_user and not chat:
-            raise UsageError("No agent has end users to ask. Name one for the chat too.")
+        tools = {tool for name in chat for loop in self.named(name).loops() for tool in loop.tools}
+        if unknown := set(ask_user) - tools - ({"interrupt"} if chat else set()):
+            raise UsageError(
+                f"No agent in the chat has the tool {min(unknown)}. Add its agent to the chat."
+            )
         self._servings = {program.name: program.serving for program in self}
         self._chat = list(chat)
         for name in chat:

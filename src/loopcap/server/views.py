@@ -216,7 +216,7 @@ def _messages(
         if made.verdict == "answer" and made.tool in serving.questions:
             given = question_in({"question": made.said})
             texts = [*texts, question_in({"question": made.question}), given]
-    is_reworded = shown.answer != record.answer and answer in ("", record.answer)
+    is_reworded = shown.answer != record.answer and record.answer.endswith(answer)
     if outcome.reason == "held":  # A person will answer, so the agent does not say so each time.
         answer = ""
     elif is_reworded and shown.status not in ("queued", "running"):

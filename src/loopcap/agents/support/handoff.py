@@ -54,7 +54,7 @@ async def ticket_for(
     sections = {
         "Needs": [f"- {brief(str(need), 300)}" for need in needs if need],
         "Orders": wording.listing(orders).splitlines(),
-        "Tried": [f"- {step['call']}: {step['result']}" for step in tried[:20]],
+        "Tried": [_in_words(call) for call in now.calls[:20] if call.tool != ESCALATE],
         "Earlier": [f"- {brief(e.request, 200)!r} got {brief(e.answer, 200)!r}" for e in before],
     }
     summary = [
@@ -89,6 +89,12 @@ def held_notice(ticket: Ticket, count: int, language: str) -> str:
 
 def _attempt(call: Made) -> dict[str, str]:
     return {"call": brief(call_text(call.tool, call.args), 200), "result": brief(call.result, 400)}
+
+
+def _in_words(call: Made) -> str:
+    given = ", ".join(f"{name} {value}" for name, value in call.args.items() if value)
+    asked = call.tool.replace("_", " ").capitalize() + (f" ({brief(given, 160)})" if given else "")
+    return f"- {asked}: {brief(call.result.removeprefix('Error: '), 400)}"
 
 
 def _involved(orders: Sequence[Order], thread: Sequence[Exchange]) -> list[Order]:

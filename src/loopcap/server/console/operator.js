@@ -2,16 +2,25 @@
 
 import { chatPage } from "./pages/chat.js";
 import { inboxPage } from "./pages/inbox.js";
+import { overviewPage } from "./pages/overview.js";
 import { testsPage } from "./pages/tests.js";
+import { threadsPage } from "./pages/threads.js";
 import { ticketsPage } from "./pages/tickets.js";
-import { adoptToken, get, hasToken, session, setToken } from "./parts/api.js";
-import { h, iconButton } from "./parts/dom.js";
+import { adoptToken, currentToken, decoded, get, session, setToken } from "./parts/api.js";
+import { empty, h, iconButton } from "./parts/dom.js";
 import { problemToast } from "./parts/problems.js";
 import { sidebar } from "./parts/sidebar.js";
+import { fitAboveKeyboard } from "./parts/talk.js";
 
+// Each takes the app, the id in the address, and the address's parameters.
 const PAGES = new Map([
-  ["new", (app, agent) => chatPage(app, { agent })],
-  ["threads", (app, threadId) => chatPage(app, { threadId })],
+  ["new", (app, agent, { owner }) => chatPage(app, { agent, owner })],
+  [
+    "threads",
+    (app, threadId, asked) =>
+      threadId ? chatPage(app, { threadId, runId: asked.run }) : threadsPage(app, asked),
+  ],
+  ["overview", overviewPage],
   ["inbox", inboxPage],
   ["tickets", ticketsPage],
   ["tests", testsPage],
@@ -22,12 +31,26 @@ let navigate = () => {};
 
 async function start() {
   adoptToken();
-  if (!hasToken()) return signIn();
+  leave();
   try {
-    showConsole(await get("agents"));
+    const me = await get("me");
+    if (me.owner !== null) return refused({ needsSignIn: !currentToken() });
+    const [agents, threads] = await Promise.all(["agents", "threads?limit=1"].map(get));
+    if (!location.hash) history.replaceState(null, "", threads.length ? "#/overview" : "#/new");
+    showConsole({ agents, me });
   } catch (error) {
-    signIn(error.mayPass ? error.message : "That is not the operator's token.");
+    refused(error);
   }
+}
+
+function refused({ needsSignIn, mayPass, message }) {
+  if (!needsSignIn) {
+    return signIn(mayPass ? message : currentToken() && "That is not the operator's token.");
+  }
+  leave();
+  setToken("");
+  const words = "Sign in to the application as an operator, then reload this page.";
+  document.body.replaceChildren(h("main", empty("person", "Please sign in first", words)));
 }
 
 function leave() {
@@ -59,10 +82,10 @@ function signIn(problem) {
   field.focus();
 }
 
-function showConsole(agents) {
+function showConsole(served) {
   leave();
   const { signal } = signedIn;
-  const side = sidebar(agents, signal, () => (setToken(""), signIn()));
+  const side = sidebar(served, signal, () => (setToken(""), start()));
   const main = h("main", { tabindex: -1 });
   const skip = h("button.skip", { onclick: () => main.focus() }, "Skip to the page");
   const shell = h(".shell", skip, side.element, main);
@@ -86,19 +109,22 @@ function showConsole(agents) {
   navigate = () => {
     page.abort();
     page = new AbortController();
-    const [, name, id] = location.hash.split("/");
-    const app = { agents, bar, side, signal: AbortSignal.any([signal, page.signal]) };
-    const show = PAGES.get(name) ?? PAGES.get("new");
-    main.replaceChildren(show(app, id ? decodeURIComponent(id) : undefined));
+    const [route, parameters] = location.hash.split(/\?(.*)/);
+    const [, name, id] = route.split("/");
+    const asked = Object.fromEntries(new URLSearchParams(parameters));
+    const app = { ...served, bar, side, signal: AbortSignal.any([signal, page.signal]) };
+    const show = PAGES.get(name) ?? overviewPage;
+    main.replaceChildren(show(app, id ? decoded(id) : undefined, asked));
     shell.classList.remove("menu-open");
     side.markCurrent();
     const hasKeyboard = matchMedia("(pointer: fine)").matches;
-    ((hasKeyboard && main.querySelector(".composer textarea")) || main).focus();
+    ((hasKeyboard && main.querySelector(".composer textarea, [name=q]")) || main).focus();
   };
-  session.addEventListener("refused", () => signIn("The token has changed."), { signal });
+  session.addEventListener("refused", ({ detail }) => refused(detail), { signal });
   document.body.replaceChildren(shell, toast);
   navigate();
 }
 
 addEventListener("hashchange", () => (adoptToken() ? start() : navigate()));
+fitAboveKeyboard();
 start();

@@ -1,5 +1,6 @@
 """The agents that are served, and a QA agent's heat map."""
 
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Annotated, Any
 
@@ -7,6 +8,7 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel
 
 from loopcap.errors import NotFoundError
+from loopcap.graphs.own.program import OwnProgram
 from loopcap.graphs.program import Program
 from loopcap.graphs.serving import Serving
 from loopcap.server.routes.needs import OPERATOR, InPath, TheService
@@ -34,6 +36,7 @@ class AgentSummary(BaseModel):
     model: str
     has_customers: bool
     has_tests: bool
+    takes_files: bool
     sample: bool
     budget: dict[str, int | float | None]
     tools: list[ToolSummary]
@@ -44,9 +47,10 @@ def _summary(program: Program, serving: Serving) -> AgentSummary:
     loop = program.loop
     return AgentSummary(
         name=program.name,
-        model=loop.model.name,
+        model="" if isinstance(program, OwnProgram) else loop.model.name,  # Its nodes choose.
         has_customers=serving.has_users,
         has_tests=serving.tests is not None,
+        takes_files=loop.model.profile.images,
         sample=bool(program.options.get("sample")),
         budget=asdict(loop.budget),
         tools=[
@@ -58,11 +62,18 @@ def _summary(program: Program, serving: Serving) -> AgentSummary:
             )
             for tool in loop.tools.values()
         ],
-        graph=[
+        graph=_edges(program),
+    )
+
+
+def _edges(program: Program) -> list[Edge]:
+    # LangGraph finds them by a dry run, which a user's reducer may refuse.
+    with suppress(Exception):
+        return [
             Edge(source=edge.source, target=edge.target, conditional=edge.conditional)
             for edge in program.compiled.get_graph().edges
-        ],
-    )
+        ]
+    return []
 
 
 @router.get("/agents")

@@ -1,114 +1,94 @@
-// The heat map: a row for each test, and a cell for each run.
+// The heat map: a row for each test, and a cell for each of its latest results.
 
-import { get, path, report } from "../parts/api.js";
-import { badge, empty, h } from "../parts/dom.js";
+import { get, path, query } from "../parts/api.js";
+import { badge, empty, h, sync } from "../parts/dom.js";
+import { liveList } from "../parts/list.js";
 import { count } from "../parts/words.js";
 
-const MARKS = { p: "passed", f: "failed", r: "passed on retry", s: "skipped", "-": "absent" };
+const MARKS = { p: "passed", f: "failed", r: "passed on retry", s: "skipped" };
 const SIGNS = { f: "×", r: "↻" }; // so that colour is not the only difference
-const ROWS = 200;
+const SAMPLE =
+  "These are the sample's tests. Results that you have imported are not shown: " +
+  "start the server without --sample to see them.";
 
 export function testsPage(app) {
-  const body = h(".tests");
   const agent = app.agents.find((served) => served.has_tests);
-  const show = (data) =>
-    body.append(
-      ...(data.tests.length ? heatMap(data) : [empty("grid", "No test results", data.summary)]),
+  if (!agent) return h(".page", app.bar("Tests"), empty("grid", "No QA agent is served", ""));
+  const [summary, tiles, causes] = [h("p.soft"), h(".tiles"), h("div")];
+  const label = "Search by name or error";
+  let [verdict, data, timer] = ["", null, null];
+  const soon = () => (clearTimeout(timer), (timer = setTimeout(list.restart, 200)));
+  const about = { type: "search", placeholder: label, "aria-label": label, maxlength: 200 };
+  const search = h("input", { ...about, oninput: soon });
+  const list = liveList({
+    signal: app.signal,
+    tag: ".test-rows",
+    page: 100,
+    seconds: 60,
+    async load(limit, offset) {
+      const asked = query({ q: search.value, verdict, limit, offset });
+      data = await get(path`agents/${agent.name}/tests` + asked);
+      return data.tests.map((test, at) => ({ ...test, place: offset + at + 1 }));
+    },
+    cursor: (test) => test.place,
+    draw: row,
+    ending: (shown, hasMore) => (hasMore ? `${shown} of ` : "") + count(data.found, "test"),
+    none: () => empty("grid", search.value || verdict ? "No test matches" : "No test results", ""),
+    shown() {
+      summary.textContent = data.summary;
+      sync(tiles, Object.entries(data.counts), tile);
+      for (const each of tiles.children) each.ariaPressed = each.dataset.status === verdict;
+      sync(causes, [data.causes.length > 0 && data.causes], drawCauses);
+    },
+  });
+
+  function tile([name, number]) {
+    const onclick = () => ((verdict = verdict === name ? "" : name), list.restart());
+    return h(
+      "button.tile",
+      { "data-status": name, onclick },
+      h("b", number.toLocaleString("en")),
+      name,
     );
-  if (agent)
-    get(path`agents/${agent.name}/tests`)
-      .then(show)
-      .catch(report);
+  }
+
+  const legend = Object.entries(MARKS).map(([mark, word]) => h("span", cell({ mark }), word));
+  const body = h(
+    ".tests",
+    [agent.sample && h("p.notice", SAMPLE), summary, tiles, causes],
+    h(".tools-row", search, h(".legend", h("span", "Oldest first:"), legend)),
+    list.element,
+  );
   return h(".page", app.bar("Tests"), h(".scroller", body));
 }
 
-function heatMap({ summary, counts, runs, tests, omitted, causes }) {
-  const rows = h("tbody");
-  const rest = h("p.soft", { role: "status" });
-  const search = h("input", {
-    type: "search",
-    placeholder: "Find a test",
-    "aria-label": "Find a test",
-  });
-  let verdict = null;
-
-  function filter() {
-    const words = search.value.toLowerCase();
-    const found = tests.filter(
-      (t) =>
-        (!verdict || t.verdict === verdict) && `${t.test} ${t.env}`.toLowerCase().includes(words),
-    );
-    rows.replaceChildren(...found.slice(0, ROWS).map((test) => row(test, runs)));
-    const notes = [
-      !found.length && "No test matches.",
-      found.length > ROWS && `Search to see the other ${count(found.length - ROWS, "test")}.`,
-      omitted &&
-        `The ${count(omitted, "least urgent test")} can be seen with loopcap tests triage.`,
-    ];
-    rest.textContent = notes.filter(Boolean).join(" ");
-    for (const tile of tiles) tile.ariaPressed = tile.dataset.status === verdict;
-  }
-
-  const choose = (name) => () => ((verdict = verdict === name ? null : name), filter());
-  const tiles = Object.entries(counts).map(([name, number]) =>
-    h("button.tile", { "data-status": name, onclick: choose(name) }, h("b", number), name),
-  );
-  search.addEventListener("input", filter);
-  filter();
-  const headings = ["Verdict", "Test", "History, oldest first", "Failed"];
-  const legend = Object.entries(MARKS).map(([mark, word]) => h("span", cell(mark), word));
+function drawCauses(causes) {
   const cause = ({ tests, message }) => h("li", `${count(tests, "test")}: `, h("code", message));
-  return [
-    h("p.soft", summary),
-    h(".tiles", tiles),
-    h(".tools-row", search, h(".legend", legend)),
-    h(
-      "table",
-      h(
-        "thead",
-        h(
-          "tr",
-          headings.map((name) => h("th", { scope: "col" }, name)),
-        ),
-      ),
-      rows,
-    ),
-    rest,
-    ...(causes.length ? [h("h2", "Shared causes"), h("ul", causes.map(cause))] : []),
-  ];
+  return h("details", h("summary", "The largest shared causes"), h("ul", causes.map(cause)));
 }
 
-function row(
-  { test, env, verdict, reason, message, strip, failures, runs: total, interval },
-  runs,
-) {
-  const about = (index) => [runs[index].run, runs[index].commit, runs[index].time].filter(Boolean);
-  const cells = [...strip].map((mark, index) =>
-    cell(mark, [MARKS[mark], ...about(index)].join(" · ")),
-  );
+function row({ test, env, verdict, reason, message, cells, failures, runs, interval }) {
   const [low, high] = interval.map((share) => Math.round(100 * share));
+  const inWords = cells.map(({ mark }) => MARKS[mark]).join(", ");
   return h(
-    "tr",
-    h("td", badge(verdict)),
+    "article.test",
+    h("div", badge(verdict)),
     h(
-      "th",
-      { scope: "row" },
-      h("code", test, env && ` [${env}]`),
+      "div",
+      h("h2", h("code", test, env && ` [${env}]`)),
       h("p.soft", reason),
-      message && h("details", h("summary", "Last error"), h("pre", message)),
+      message && h("details", h("summary.line", message.slice(0, 200)), h("pre", message)),
     ),
+    h(".strip", { role: "img", "aria-label": inWords }, cells.map(cell)),
     h(
-      "td",
-      h(".strip", { role: "img", "aria-label": [...strip].map((m) => MARKS[m]).join(", ") }, cells),
-    ),
-    h(
-      "td",
-      `${failures} of ${total}`,
-      total > 0 && h("small", { title: "95% interval" }, `${low}–${high}%`),
+      ".rate",
+      `${failures} of ${runs} failed`,
+      runs > 0 && h("small", { title: "95% interval" }, `${low}–${high}%`),
     ),
   );
 }
 
-function cell(mark, title) {
+function cell({ mark, run }) {
+  const title = [MARKS[mark], run].filter(Boolean).join(" · ");
   return h("i.cell", { "data-mark": mark, title }, SIGNS[mark]);
 }

@@ -1,44 +1,55 @@
 // Hand-offs: the list, and one ticket with its conversation and the reply.
 
-import { get, path, poll, post } from "../parts/api.js";
-import { badge, empty, h, sync } from "../parts/dom.js";
-import { action } from "../parts/problems.js";
-import { composer, message, transcript } from "../parts/talk.js";
-import { threadLink, when } from "../parts/words.js";
+import { get, path, poll, post, query } from "../parts/api.js";
+import { Conversation } from "../parts/conversation.js";
+import { badge, empty, h, select, sync } from "../parts/dom.js";
+import { liveList } from "../parts/list.js";
+import { action, confirmed } from "../parts/problems.js";
+import { inBrowser } from "../parts/storage.js";
+import { composer, earlier, message, transcript } from "../parts/talk.js";
+import { count, reasonInWords, threadLink, when } from "../parts/words.js";
+
+const CHOICES = { open: "Open", handed_back: "Handed back", closed: "Closed", all: "All" };
 
 export const ticketsPage = (app, id) => (id ? ticketPage(app, id) : listPage(app));
 
 function listPage(app) {
-  const list = h(".tickets");
-  const choices = { open: "Open", handed_back: "Handed back", closed: "Closed", all: "All" };
-  const options = Object.entries(choices).map(([value, label]) => h("option", { value }, label));
-  const filter = h("select", { "aria-label": "Status", onchange: action(refresh) }, options);
-
-  async function refresh() {
-    const tickets = await get(`tickets?status=${filter.value}`);
-    sync(list, tickets.length ? tickets : ["none"], drawRow);
-  }
-
-  poll(3, app.signal, refresh);
-  return h(".page", app.bar("Tickets", h("span.line"), filter), h(".scroller", list));
+  const filter = select("Status", Object.entries(CHOICES), "open", () => list.restart());
+  const list = liveList({
+    signal: app.signal,
+    tag: ".rows.tickets",
+    load: (limit, after) => get(`tickets${query({ status: filter.value, limit, after })}`),
+    cursor: (ticket) => ticket.id,
+    draw: drawRow,
+    ending: (shown, hasMore) => (hasMore ? `The latest ${shown}` : count(shown, "ticket")),
+    none: () => empty("person", "No tickets", "A thread that an agent hands over appears here."),
+  });
+  const body = h(".scroller", h(".column", list.element));
+  return h(".page", app.bar("Tickets", h("span.line"), filter), body);
 }
 
 function drawRow(ticket) {
-  if (ticket === "none") {
-    return empty(
-      "person",
-      "No tickets",
-      "When an agent hands a thread to a person, it appears here.",
-    );
-  }
-  const { id, customer_id, reason, request, summary, status, created_at } = ticket;
-  const about = [id, customer_id && `customer ${customer_id}`, reason].filter(Boolean).join(" · ");
+  const { id, customer_id, reason, request, summary, status, unanswered, last_message } = ticket;
+  const about = [
+    customer_id,
+    unanswered ? `“${last_message}”` : reason && reasonInWords(String(reason)),
+    id,
+  ];
   return h(
-    "a",
+    "a.row",
     { href: `#/tickets/${encodeURIComponent(id)}` },
-    h("div", h("b.line", String(request ?? summary)), h("small.line", about)),
-    badge(status),
-    when(created_at),
+    h(
+      "div",
+      h("b.line", { dir: "auto" }, String(request ?? summary.split("\n")[0])),
+      h("small.line", about.filter(Boolean).join(" · ")),
+    ),
+    h(
+      ".marks",
+      unanswered > 0 && badge("new", count(unanswered, "new message")),
+      ticket.trial && badge("trial"),
+      badge(status),
+      when(ticket.created_at),
+    ),
   );
 }
 
@@ -50,52 +61,64 @@ function summaryLine(line) {
 }
 
 function ticketPage(app, id) {
-  const [log, bar, side] = [transcript(), h(".top"), h("aside.ticket")];
-  const author = h("input", { value: localStorage.getItem("loopcap author") ?? "Support" });
+  const [log, bar, actions, about] = [transcript(), h(".top"), h("div"), h("div")];
   const change = async (verb, body) => {
     await post(`${path`tickets/${id}`}/${verb}`, body);
     app.side.refresh();
-    await refresh().catch(() => {}); // It is done, and polling will show it.
+    await Promise.allSettled([refresh(), conversation?.refresh()]); // It is done either way.
   };
   const send = (text) => {
-    localStorage.setItem("loopcap author", author.value);
-    return change("replies", { text, author: author.value.trim() || "Support" });
+    log.toEnd();
+    return change("replies", { text, author: inBrowser.get("name").trim() || null });
   };
-  const input = composer({ label: "Reply to the customer", send });
+  const input = composer({ label: "Reply to the customer", send, draft: () => `ticket ${id}` });
+  const sign = () =>
+    input.relabel(`Reply as ${app.me.name ?? (inBrowser.get("name").trim() || "Support")}`);
+  input.element.addEventListener("focusin", sign);
+  sign();
+  let conversation;
 
   async function refresh() {
     const { status, summary, thread_id } = await get(path`tickets/${id}`);
     sync(bar, [status], (state) => app.bar(id, badge(state)));
-    sync(side, [{ status, summary, thread_id }], drawSummary);
-    // A compiled graph files a ticket, but stores no thread.
-    const thread = await get(path`threads/${thread_id}`).catch((error) => {
-      if (error.status !== 404) throw error;
-    });
-    const names = { user: thread?.customer_id ?? "User", agent: thread?.agent };
-    log.show(thread?.messages ?? [], (said) => message(said, names));
+    sync(actions, [{ status, thread_id }], drawActions);
+    sync(about, [summary], drawSummary);
+    conversation ??= new Conversation(thread_id, app.signal, drawMessages);
   }
 
-  function drawSummary({ status, summary, thread_id }) {
-    const release = (verb) => action(() => change(verb).then(input.focus));
-    return h(
-      "div",
-      h(
-        ".actions",
-        status === "open" && h("button.primary", { onclick: release("hand-back") }, "Hand back"),
-        status !== "closed" && h("button", { onclick: release("close") }, "Close"),
-        h("a.button", { href: threadLink(thread_id) }, "See the runs"),
-      ),
-      h(
-        "details",
-        { open: matchMedia("(min-width: 1100px)").matches },
-        h("summary", "Summary"),
-        summary.split("\n").map(summaryLine),
-        h("label", "Reply as", author),
-      ),
+  function drawMessages() {
+    const { thread, hasEarlier } = conversation; // A compiled graph's ticket has no messages.
+    const names = { user: thread?.owner ?? "User", agent: thread?.agent };
+    log.show([hasEarlier && "earlier", ...(thread?.messages ?? [])], (said) =>
+      said === "earlier" ? earlier(conversation) : message(said, names),
     );
   }
 
+  async function close() {
+    const words = "The agent answers this thread again. You can reopen the ticket later.";
+    if (await confirmed("Close this ticket?", words, "Close ticket")) await change("close");
+  }
+
+  function drawActions({ status, thread_id }) {
+    const button = (label, work, title) => h("button", { onclick: action(work), title }, label);
+    const handBack = "Let the agent answer again, and keep the ticket unsolved";
+    return h(
+      ".actions.even",
+      status === "open"
+        ? button("Hand back", () => change("hand-back"), handBack)
+        : button("Reopen", () => change("reopen")),
+      Object.assign(button("Close", close), { disabled: status === "closed" }),
+      h("a.button", { href: threadLink(thread_id) }, "See the runs"),
+    );
+  }
+
+  function drawSummary(summary) {
+    const open = matchMedia("(min-width: 1100px)").matches;
+    return h("details", { open }, h("summary", "Summary"), summary.split("\n").map(summaryLine));
+  }
+
   sync(bar, ["loading"], () => app.bar(id));
-  poll(2, app.signal, refresh);
-  return h(".page", bar, h(".ticket-page", h(".talk.desk", log.element, input.element), side));
+  poll(3, app.signal, refresh);
+  const talk = h(".talk.desk", log.element, input.element);
+  return h(".page", bar, h(".ticket-page", talk, h("aside.ticket", actions, about)));
 }

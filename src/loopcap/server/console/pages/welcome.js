@@ -19,15 +19,20 @@ const ON_THE_SAMPLE = new Map([
   ["docs", ["How many years passed between the Transformer and GPT-3?"]],
   ["plan", ["What was the percentage change in total sales from 2024 to 2025?"]],
 ]);
+const TRIAL = "This is a trial, which the customer never sees. Its tools do run on their data.";
 
-export function welcome(agents, chosen, send) {
-  const customer = h("input", { value: chosen.sample ? "c1" : "", required: true, size: 10 });
+export function welcome(agents, chosen, send, owner) {
+  const customer = h("input", { value: owner ?? (chosen.sample ? "c1" : ""), size: 10 });
   const card = ({ name, tools }) =>
     h(
       "a",
       { href: `#/new/${encodeURIComponent(name)}`, "aria-current": name === chosen.name },
       h("b", name),
-      h("span.soft", READY.get(name) ?? `Your agent, with ${count(tools.length, "tool")}`),
+      h(
+        "span.soft",
+        READY.get(name) ??
+          `Your agent${tools.length ? `, with ${count(tools.length, "tool")}` : ""}`,
+      ),
     );
   const suggest = (text) => h("button", { onclick: action(() => send(text)) }, text);
   const suggestions = (chosen.sample && ON_THE_SAMPLE.get(chosen.name)) || [];
@@ -35,12 +40,15 @@ export function welcome(agents, chosen, send) {
     "section.welcome",
     h("h2", "Choose an agent"),
     h(".agents", agents.map(card)),
-    chosen.has_customers && h("label", "Write as customer", customer),
+    chosen.has_customers && [h("label", "Write as customer", customer), h("p.soft", TRIAL)],
     suggestions.length > 0 && [
       h("h3", "Try it on the sample"),
       h(".actions", suggestions.map(suggest)),
     ],
   );
-  const context = () => (chosen.has_customers ? { customer_id: customer.value.trim() } : {});
-  return { element, context };
+  const sender = () => {
+    const named = chosen.has_customers && customer.value.trim();
+    return { agent: chosen.name, ...(named && { owner: named, trial: true }) };
+  };
+  return { element, sender };
 }

@@ -1,14 +1,17 @@
 // The HTTP API. Paths are relative, so the pages work behind a proxy's prefix.
 
-const STORED = `loopcap token ${location.pathname}`;
-let token = remembered(STORED);
+import { parse } from "./exact.js";
+import { inTab } from "./storage.js";
+
+let token = inTab.get("token");
 
 /** Emits "refused" when the token is no good. */
 export const session = new EventTarget();
 
 export class ApiError extends Error {
-  constructor(status, message) {
+  constructor(status, message, challenge) {
     super(message);
+    this.needsSignIn = Boolean(challenge?.includes("realm")); // to the application around us
     this.status = status;
   }
 
@@ -17,33 +20,36 @@ export class ApiError extends Error {
   }
 }
 
-// A browser may deny storage to a page in another site's frame.
-function remembered(name) {
-  try {
-    return sessionStorage.getItem(name) ?? "";
-  } catch {
-    return "";
-  }
-}
-
 export function setToken(given) {
   token = given;
-  try {
-    sessionStorage.setItem(STORED, given);
-  } catch {}
+  inTab.set("token", given);
 }
 
 /** Take a token from `#token=`, which no server's log sees, out of the address. */
 export function adoptToken() {
   const given = location.hash.match(/^#token=(.+)/)?.[1];
   if (given) {
-    setToken(decodeURIComponent(given));
-    history.replaceState(null, "", location.pathname);
+    setToken(decoded(given).replace(/[^!-~]/g, "?")); // A header takes only ASCII.
+    history.replaceState(null, "", location.pathname + location.search);
   }
   return Boolean(given);
 }
 
-export const hasToken = () => Boolean(token);
+export function decoded(text) {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
+}
+
+/** "?a=1&b=2", without what is empty. */
+export function query(values) {
+  const text = String(new URLSearchParams(Object.entries(values).filter(([, value]) => value)));
+  return text && `?${text}`;
+}
+
+export const currentToken = () => token;
 export const path = (parts, ...ids) => String.raw(parts, ...ids.map(encodeURIComponent));
 export const pause = (seconds) => new Promise((resume) => setTimeout(resume, seconds * 1000));
 
@@ -56,24 +62,39 @@ async function request(route, { headers, ...options } = {}) {
   let response;
   const used = token;
   try {
-    headers = { Authorization: `Bearer ${used}`, ...headers };
+    if (used) headers = { Authorization: `Bearer ${used}`, "X-Loopcap-Token": "1", ...headers };
     response = await fetch(`v1/${route}`, { ...options, headers });
   } catch {
     throw new ApiError(0, "The server cannot be reached.");
   }
   if (response.ok) return response;
-  if (response.status === 401 && used === token) session.dispatchEvent(new Event("refused"));
   const body = await response.json().catch(() => ({}));
-  throw new ApiError(response.status, body.detail ?? `The server answered ${response.status}.`);
+  const detail = body.detail ?? `The server answered ${response.status}.`;
+  const error = new ApiError(response.status, detail, response.headers.get("WWW-Authenticate"));
+  if (error.status === 401 && used === token) {
+    session.dispatchEvent(new CustomEvent("refused", { detail: error }));
+  }
+  throw error;
 }
 
-export async function get(route) {
-  return (await request(route)).json();
-}
+const call = async (route, options) => parse(await (await request(route, options)).text());
+export const get = (route) => call(route);
+export const erase = (route) => call(route, { method: "DELETE" });
 
-export async function post(route, body = {}, more = {}) {
+/** A body that is text is sent as it is, so that JSON which a person wrote stays theirs. */
+export function post(route, body = {}, more = {}) {
   const headers = { "Content-Type": "application/json", ...more };
-  return (await request(route, { method: "POST", headers, body: JSON.stringify(body) })).json();
+  if (typeof body !== "string") body = JSON.stringify(body);
+  return call(route, { method: "POST", headers, body });
+}
+
+export async function download(route) {
+  const response = await request(route);
+  const link = document.createElement("a");
+  link.download = decoded(response.headers.get("Content-Disposition").split("''")[1]);
+  link.href = URL.createObjectURL(await response.blob());
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }
 
 /** Yield [id, event]. EventSource would do this, but it cannot send a token. */
@@ -87,7 +108,7 @@ export async function* events(runId, after, signal) {
     rest = blocks.pop();
     for (const lines of blocks.map((block) => block.split("\n"))) {
       const field = (name) => lines.find((line) => line.startsWith(name))?.slice(name.length);
-      if (field("data: ")) yield [Number(field("id: ")), JSON.parse(field("data: "))];
+      if (field("data: ")) yield [Number(field("id: ")), parse(field("data: "))];
     }
   }
 }
@@ -95,7 +116,7 @@ export async function* events(runId, after, signal) {
 /** Call `work` now, and again every few seconds while the page is in view. */
 export async function poll(seconds, signal, work) {
   for (let first = true; !signal.aborted; first = false) {
-    if (first || !document.hidden) await work().catch(report);
+    if (first || !document.hidden) await work().catch((error) => signal.aborted || report(error));
     await pause(seconds);
   }
 }
@@ -104,5 +125,5 @@ export async function poll(seconds, signal, work) {
 export function report(error) {
   if (!(error instanceof ApiError)) console.error(error);
   if (error.status === 401) return;
-  session.dispatchEvent(new CustomEvent("problem", { detail: error.message }));
+  session.dispatchEvent(new CustomEvent("problem", { detail: error }));
 }

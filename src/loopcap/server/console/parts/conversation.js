@@ -1,18 +1,18 @@
 // One thread, kept up to date. The operator's chat and the customer's both draw from this.
 
-import { events, get, path, pause, poll, post, randomId } from "./api.js";
+import { ApiError, currentToken, events, get, path, pause, poll, post, randomId } from "./api.js";
 import { isActive } from "./words.js";
 
 const TRIES = 4;
-const [PAGE, MOST] = [25, 500];
+const PAGE = 25;
 
 export class Conversation {
   thread = null; // until the first message of a new one is stored
   outgoing = null; // the text that is on its way
+  isGone = false; // It was erased, or never existed.
   #traces = new Map();
   #sending = Promise.resolve();
   #unsent = {};
-  #limit = PAGE;
   #asked = 0;
   #shown = 0;
 
@@ -33,21 +33,30 @@ export class Conversation {
   }
 
   get hasEarlier() {
-    return this.thread?.earlier_runs > 0 && this.#limit < MOST;
+    return this.thread?.earlier_runs > 0;
   }
 
-  showEarlier() {
-    this.#limit = Math.min(2 * this.#limit, MOST);
-    return this.refresh();
+  async showEarlier() {
+    const upTo = this.thread.earlier_runs;
+    const older = await get(path`threads/${this.id}?limit=${PAGE}&up_to=${upTo}`);
+    if (this.thread.earlier_runs !== upTo) return;
+    this.thread = joined(older, this.thread);
+    this.changed();
   }
 
   async refresh() {
     if (!this.exists) return;
     const turn = ++this.#asked;
-    const thread = await get(path`threads/${this.id}?limit=${this.#limit}`);
+    let thread;
+    try {
+      thread = await get(path`threads/${this.id}?limit=${PAGE}`);
+    } catch (error) {
+      if (error.status !== 404) throw error;
+    }
     if (turn < this.#shown) return;
     this.#shown = turn;
-    this.thread = thread;
+    this.isGone = !thread;
+    this.thread = thread && this.thread ? joined(this.thread, thread) : thread;
     if (this.#unsent.stored && turn > this.#unsent.stored) this.#settle();
     if (this.active) this.trace(this.active);
     this.changed();
@@ -66,9 +75,8 @@ export class Conversation {
 
   /** Sending the same text after a failure uses the same key, so it cannot be stored twice. */
   send(message, more = {}) {
-    if (this.#unsent.message !== message || this.#unsent.stored) {
-      this.#unsent = { message, key: randomId() };
-    }
+    const sent = JSON.stringify([message, more]);
+    if (this.#unsent.sent !== sent || this.#unsent.stored) this.#unsent = { sent, key: randomId() };
     this.outgoing = message;
     this.changed();
     this.#sending = this.#deliver({ message, thread_id: this.id, ...more }, this.#unsent);
@@ -83,8 +91,10 @@ export class Conversation {
   }
 
   async #deliver(body, unsent) {
+    const sender = currentToken();
     for (let attempt = 1; !unsent.stored; attempt++) {
       try {
+        if (currentToken() !== sender) throw new ApiError(401, "Someone else has signed in.");
         await post("runs", body, { "Idempotency-Key": unsent.key });
         this.exists = true;
         unsent.stored = ++this.#asked;
@@ -128,4 +138,17 @@ export class Conversation {
       await pause(1);
     }
   }
+}
+
+/** Put before a thread's latest runs those that were read earlier, unless there would be a gap. */
+function joined(old, latest) {
+  const kept = latest.earlier_runs - old.earlier_runs;
+  if (kept <= 0 || kept > old.runs.length) return latest;
+  const end = old.messages.findIndex((said) => said.run_id === latest.runs[0].run_id);
+  return {
+    ...latest,
+    earlier_runs: old.earlier_runs,
+    runs: [...old.runs.slice(0, kept), ...latest.runs],
+    messages: [...old.messages.slice(0, end < 0 ? undefined : end), ...latest.messages],
+  };
 }

@@ -17,6 +17,8 @@ function fill(element, classes, content) {
   const attributes = content[0]?.constructor === Object ? content.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (name === "style")
+      Object.assign(element.style, value); // The CSP bars the attribute.
     else if (value !== false && value != null) element.setAttribute(name, value);
   }
   if (classes.length) element.classList.add(...classes);
@@ -44,6 +46,11 @@ export function sync(parent, items, draw) {
 }
 
 const ICONS = {
+  back: "M14 6l-6 6 6 6",
+  chart: "M5 20v-8M12 20V4M19 20V9",
+  clip: "M19 11l-7.5 7.5a4.2 4.2 0 0 1-6-6l8-8a2.8 2.8 0 0 1 4 4l-8 8a1.4 1.4 0 0 1-2-2L15 7",
+  more: "M5 11a1 1 0 1 0 .01 0M12 11a1 1 0 1 0 .01 0M19 11a1 1 0 1 0 .01 0",
+  search: "M11 4a7 7 0 1 0 0 14 7 7 0 0 0 0-14M20 20l-4-4",
   chat: "M4 5h16v11H9l-5 4z",
   check: "M5 12.5l4.5 4.5L19 7.5",
   close: "M6 6l12 12M18 6L6 18",
@@ -71,10 +78,16 @@ export function iconButton(name, label, onclick) {
   );
 }
 
-export function badge(status) {
-  return h("span.badge", { "data-status": status }, status.replaceAll("_", " "));
+export function badge(status, words = status.replaceAll("_", " ")) {
+  return h("span.badge", { "data-status": status }, words);
 }
 
 export function empty(name, title, words) {
   return h(".empty", icon(name), h("h2", title), h("p", words));
+}
+
+/** `choices` holds pairs of a value and its label. */
+export function select(label, choices, chosen, onchange) {
+  const option = ([value, words]) => h("option", { value, selected: value === chosen }, words);
+  return h("select", { "aria-label": label, onchange }, choices.map(option));
 }

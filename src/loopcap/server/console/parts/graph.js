@@ -1,90 +1,89 @@
-// Drawing an agent's graph: a spine from start to end, with the nodes that loop back beside it.
+// Drawing an agent's graph, and on it the path that a run took.
 
+import { Graph, layout } from "../vendor/dagre.js";
 import { svg } from "./dom.js";
 import { END, START } from "./path.js";
 
-const [WIDTH, SPINE, SIDE, ROW, HALF_WIDTH, HALF_HEIGHT] = [320, 124, 258, 45, 42, 13];
-const nameOf = (node) => ({ [START]: "start", [END]: "end" })[node] ?? node;
+const [HEIGHT, CHARACTER] = [26, 7.3];
+const nameOf = (node) => (node === START ? "start" : node === END ? "end" : node);
 
 export function drawGraph(edges, path, isLive) {
-  const places = layOut(edges);
-  const taken = new Set(path.slice(1).map((node, index) => `${path[index]} ${node}`));
-  const wasTaken = (edge) => taken.has(`${edge.source} ${edge.target}`);
-  const has = (source, target) => edges.some((e) => e.source === source && e.target === target);
-
-  const line = (edge) => {
-    const twoWay = has(edge.target, edge.source);
-    return svg("path.edge", {
-      d: curve(places.get(edge.source), places.get(edge.target), twoWay),
+  const graph = laidOut(edges, path);
+  const taken = edgesTaken(edges, path);
+  const line = (edge) =>
+    svg("path.edge", {
+      d: curve(graph.edge(edge.source, edge.target).points),
       "data-edge": `${nameOf(edge.source)} ${nameOf(edge.target)}`,
-      "data-taken": wasTaken(edge),
+      "data-taken": taken.has(edge),
       "data-conditional": edge.conditional,
-      "marker-end": `url(#${wasTaken(edge) ? "taken" : "arrow"})`,
+      "marker-end": `url(#${taken.has(edge) ? "taken" : "arrow"})`,
     });
-  };
-  const box = ([node, { x, y }]) =>
-    svg(
+  const box = (node) => {
+    const { x, y, width, height } = graph.node(node);
+    const rx = node === START || node === END ? height / 2 : 6;
+    return svg(
       "g.node",
       { "data-taken": path.includes(node), "data-current": isLive && path.at(-1) === node },
-      svg("rect", {
-        x: x - HALF_WIDTH,
-        y: y - HALF_HEIGHT,
-        width: 2 * HALF_WIDTH,
-        height: 2 * HALF_HEIGHT,
-        rx: node === START || node === END ? HALF_HEIGHT : 6,
-      }),
+      svg("rect", { x: x - width / 2, y: y - height / 2, width, height, rx }),
       svg("text", { x, y }, nameOf(node)),
     );
+  };
   const label = path.length ? `Path taken: ${path.map(nameOf).join(", ")}` : "The agent's graph";
-  const height = places.get(END).y + HALF_HEIGHT + 4;
+  const { width, height } = graph.graph();
   return svg(
     "svg.graph",
-    { viewBox: `0 0 ${WIDTH} ${height}`, role: "img", "aria-label": label },
+    { viewBox: `0 0 ${width} ${height}`, width, role: "img", "aria-label": label },
     svg("defs", ["arrow", "taken"].map(arrowhead)),
-    edges.toSorted((a, b) => wasTaken(a) - wasTaken(b)).map(line),
-    [...places].map(box),
+    edges.toSorted((a, b) => taken.has(a) - taken.has(b)).map(line),
+    graph.nodes().map(box),
   );
 }
 
-function layOut(edges) {
-  const targets = (node) =>
-    edges.filter((e) => e.source === node && e.target !== END).map((e) => e.target);
-  const parents = new Map([[START, null]]); // in breadth-first order
-  for (const [node] of parents) {
-    for (const target of targets(node)) if (!parents.has(target)) parents.set(target, node);
-  }
-  const order = [...parents.keys()];
-  const places = new Map();
-  let y = HALF_HEIGHT + 4 - ROW;
-  for (const node of [...order, END]) {
-    const goesBack = (target) => order.indexOf(target) < order.indexOf(node);
-    if (targets(node).length && targets(node).every(goesBack)) {
-      places.set(node, { x: SIDE, y: places.get(parents.get(node)).y });
-    } else {
-      places.set(node, { x: SPINE, y: (y += ROW) });
-    }
-  }
-  return places;
+/**
+ * Nodes may run side by side, so a node is not always reached from the one before it. It is
+ * reached from the latest node that leads to it, and by every fixed edge whose source has run.
+ */
+function edgesTaken(edges, path) {
+  const taken = new Set();
+  const lastAt = new Map();
+  path.forEach((node, at) => {
+    const ways = edges.filter((edge) => edge.target === node && lastAt.has(edge.source));
+    ways.sort((a, b) => lastAt.get(b.source) - lastAt.get(a.source));
+    for (const edge of ways) if (edge === ways[0] || !edge.conditional) taken.add(edge);
+    lastAt.set(node, at);
+  });
+  return taken;
 }
 
-function curve(from, to, twoWay) {
-  if (from.y === to.y) {
-    const way = Math.sign(to.x - from.x);
-    const y = from.y - way * 5 * twoWay;
-    return `M${from.x + way * HALF_WIDTH} ${y}H${to.x - way * (HALF_WIDTH + 1)}`;
+/** A node that is reached by a Command may have no edge, so the path's nodes are drawn too. */
+function laidOut(edges, path) {
+  const graph = new Graph().setGraph({
+    ranksep: 24,
+    nodesep: 22,
+    edgesep: 18,
+    marginx: 4,
+    marginy: 4,
+  });
+  for (const node of [START, ...edges.flatMap((edge) => [edge.source, edge.target]), ...path]) {
+    graph.setNode(node, {
+      width: Math.max(72, nameOf(node).length * CHARACTER + 20),
+      height: HEIGHT,
+    });
   }
-  const way = Math.sign(to.y - from.y);
-  if (from.x !== to.x) {
-    const end = to.x + Math.sign(from.x - to.x) * (HALF_WIDTH + 1);
-    return `M${from.x} ${from.y + way * HALF_HEIGHT}Q${from.x} ${to.y} ${end} ${to.y}`;
-  }
-  const rows = Math.abs(to.y - from.y) / ROW;
-  if (rows === 1) {
-    const x = from.x - way * 8 * twoWay;
-    return `M${x} ${from.y + way * HALF_HEIGHT}V${to.y - way * (HALF_HEIGHT + 1)}`;
-  }
-  const [left, bend] = [from.x - HALF_WIDTH, from.x - HALF_WIDTH - 20 * rows];
-  return `M${left} ${from.y}C${bend} ${from.y} ${bend} ${to.y} ${left - 1} ${to.y}`;
+  for (const { source, target } of edges) graph.setEdge(source, target, {});
+  layout(graph);
+  return graph;
+}
+
+function curve([first, ...rest]) {
+  const last = rest.pop();
+  const bend = ({ x, y }, at) => {
+    const next = rest[at + 1];
+    return next
+      ? `Q${x} ${y} ${(x + next.x) / 2} ${(y + next.y) / 2}`
+      : `Q${x} ${y} ${last.x} ${last.y}`;
+  };
+  return `M${first.x} ${first.y}${rest.map(bend).join("") || `L${last.x} ${last.y}`}`;
 }
 
 function arrowhead(id) {

@@ -1,10 +1,29 @@
 // What a run did: its budget, path, plan, trace and evidence.
 
 import { badge, h, icon, iconButton, sync } from "./dom.js";
+import { isInexact, json, jsonAt } from "./exact.js";
 import { drawGraph } from "./graph.js";
 import { pathTaken } from "./path.js";
-import { callText, compact, count, isActive, json, parsed } from "./words.js";
+import {
+  callText,
+  compact,
+  count,
+  dollars,
+  fields,
+  isActive,
+  moment,
+  parsed,
+  plain,
+  reasonInWords,
+} from "./words.js";
 
+const VERDICTS = {
+  approve: "approved",
+  reject: "rejected",
+  answer: "answered",
+  done: "confirmed",
+  retry: "retried",
+};
 const UNUSED = { cycles: 0, tool_calls: 0, input_tokens: 0, output_tokens: 0, seconds: 0 };
 
 export function inspector(close) {
@@ -21,7 +40,8 @@ export function inspector(close) {
     h("header.bar", title, iconButton("close", "Close the details", close)),
     h(
       ".sections",
-      [section("Budget"), section("Path"), section("Plan", "ol"), section("Trace", "ol")],
+      [section("Budget"), section("Context"), section("Decisions", "ol"), section("Path")],
+      [section("Plan", "ol"), section("Trace", "ol")],
       [section("Evidence"), section("Output"), section("Tools", "dl")],
     ),
   );
@@ -38,19 +58,25 @@ export function inspector(close) {
     sync(sections.Plan, run ? plan(run, events) : [], drawStep);
     sync(sections.Trace, run ? trace(run, events) : [], drawEntry);
     sync(sections.Evidence, run?.evidence ?? [], drawEvidence);
-    sync(sections.Output, [run?.output], (output) => h("pre", json(output, 2)));
+    sync(sections.Output, [run?.output != null && jsonAt(run, "output", 2)], (text) =>
+      h("pre", text),
+    );
+    sync(sections.Context, [run && Object.keys(run.context).length > 0 && run.context], fields);
+    sync(sections.Decisions, run ? decisions(run, events) : [], drawDecision);
     sync(sections.Tools, run ? [] : (agent?.tools ?? []), drawTool);
   }
   return { element, show };
 }
 
 function drawTitle({ status, reason }) {
-  return h("h2", status ? ["Run", badge(status), reason && h("span.soft", reason)] : "Agent");
+  return h(
+    "h2",
+    status ? ["Run", badge(status), reason && h("span.soft", reasonInWords(reason))] : "Agent",
+  );
 }
 
 function meters(usage, budget) {
   if (!budget) return [];
-  const dollars = (amount) => `$${Number(amount.toFixed(4))}`;
   const meter = (name, used, limit, word = compact) => {
     return { name, share: limit ? used / limit : 0, used: word(used), limit: limit && word(limit) };
   };
@@ -90,13 +116,50 @@ function drawStep({ number, text, status, result }) {
   );
 }
 
+/** The call as the model asked for it is in the events, and as it ran, in the decision. */
+function decisions(run, events) {
+  const asked = (id) => events.find((event) => event.type === "tool_called" && event.id === id);
+  return run.decisions.map((made) => ({ made, args: asked(made.id)?.args }));
+}
+
+function drawDecision({ made, args }) {
+  const { by, verdict, tool, at, edit, question, said } = made;
+  return h(
+    "li",
+    h(
+      "p",
+      h("b", by ?? "Someone"),
+      ` ${edit ? "edited and " : ""}${VERDICTS[verdict]} `,
+      h("code", tool),
+    ),
+    h("time", { datetime: at }, moment(at)),
+    edit && [args && h("del", callText({ tool, args })), h("ins", callText({ tool, args: edit }))],
+    question != null && h("p.soft", plain(made, "question")),
+    said != null && said !== "" && h("blockquote.text", plain(made, "said")),
+  );
+}
+
+/** A sub-agent's entries follow the call that it serves, one level in. */
 function trace(run, events) {
+  const entries = flatTrace(run, events);
+  const byParent = Map.groupBy(events.keys(), (at) => events[at].parent ?? null);
+  const under = (parent, depth) =>
+    (byParent.get(parent) ?? []).flatMap((at) => {
+      const inner = events[at].type === "tool_called" ? under(events[at].id, depth + 1) : [];
+      return [entries[at] && { ...entries[at], depth }, ...inner];
+    });
+  return under(null, 0);
+}
+
+function flatTrace(run, events) {
   const evidence = new Map(run.evidence.map((call) => [call.id, call]));
   const ends = new Map(events.filter((e) => e.type === "tool_finished").map((e) => [e.id, e]));
   return events.map((event) => {
     switch (event.type) {
       case "model_called":
         return { kind: "model", text: `Cycle ${event.cycle}`, detail: event.model };
+      case "node_started":
+        return { kind: "node", text: event.node };
       case "thought":
       case "notice":
         return { kind: event.type, text: event.text };
@@ -116,19 +179,24 @@ function trace(run, events) {
   });
 }
 
-function drawEntry({ kind, text, detail, call, result }) {
+function drawEntry({ kind, text, detail, call, result, depth }) {
   const words = call ? callText(call) : h("p", text, detail && h("span.soft", ` · ${detail}`));
-  return h("li", { "data-kind": kind }, words, result && h("p.result", result));
+  return h(
+    "li",
+    { "data-kind": kind, "aria-level": depth + 1, style: { marginLeft: `${4 + 20 * depth}px` } },
+    words,
+    result && h("p.result", result),
+  );
 }
 
 function gist(result) {
-  return String(parsed(result)?.value ?? result).slice(0, 400);
+  const data = parsed(result);
+  return (data?.value == null ? result : plain(data, "value")).slice(0, 400);
 }
 
 function drawEvidence(call) {
   const data = parsed(call.result);
-  // JavaScript would round a long number, and evidence must be exact.
-  const text = data && !/\d{16}/.test(call.result) ? json(data, 2) : call.result;
+  const text = data && !isInexact(data) ? json(data, 2) : call.result;
   return h("details", h("summary", callText(call), !call.ok && badge("failed")), h("pre", text));
 }
 

@@ -1,4 +1,5 @@
-// The nodes that a run went through. Events do not name nodes, but each kind comes from one.
+// The nodes that a run went through. A user's own graph names them in its events. In ours, each
+// kind of event comes from one node.
 
 import { isActive } from "./words.js";
 
@@ -6,8 +7,12 @@ export const START = "__start__";
 export const END = "__end__";
 
 /** The nodes in order, or null if the run did not go by this graph. */
-export function pathTaken(edges, run, events) {
+export function pathTaken(edges, run, all) {
+  const events = all.filter((event) => !event.parent); // A sub-agent has a graph of its own.
   const nodes = new Set(edges.map((edge) => edge.target));
+  if (events.some((event) => event.type === "node_started")) return named(edges, run, events);
+  const isOurs = nodes.has("agent") || nodes.has("verify");
+  if (!isOurs) return [];
   const walk = nodes.has("verify") ? planned : run.plan ? null : looped;
   if (!walk) return null;
   const path = [START];
@@ -15,6 +20,15 @@ export function pathTaken(edges, run, events) {
   if (events.length || run.status === "running") walk(go, path, run, events, nodes);
   const reachedEnd = !isActive(run) && run.status !== "cancelled" && path.length > 1;
   return reachedEnd ? [...path, END] : path;
+}
+
+function named(edges, run, events) {
+  const started = events.filter((event) => event.type === "node_started");
+  return [
+    START,
+    ...started.map((event) => event.node),
+    ...(run.status === "answered" ? [END] : []),
+  ];
 }
 
 function looped(go, path, run, events, nodes) {

@@ -1,72 +1,21 @@
-"""The console and the customer's chat, in Chromium."""
+"""The straight paths through the console and the chat, in Chromium."""
 
 import re
-import shutil
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from loopcap.agent import program_of
 from loopcap.agents.qa.agent import qa_agent
 from loopcap.plan_agent import plan_agent
 from tests.server import agents
-from tests.server.harness import eventually, lacking, serving
+from tests.server.console.pages import PHONE, click, path_taken, said, write
+from tests.server.harness import eventually, serving
 
 pytestmark = pytest.mark.slow
-FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
-FLAGS += ["--disable-component-update", "--disable-sync", "--no-first-run"]
-PHONE = {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True}
-expect.set_options(timeout=20_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        lacking("chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)
-
-
-@pytest.fixture
-def visit(browser):
-    """Open a page. A script's error, a breach of the CSP or another origin fails the test."""
-    contexts, faults = [], []
-
-    def open_page(client, path="/", **options):
-        contexts.append(
-            browser.new_context(**{"viewport": {"width": 1400, "height": 860}, **options})
-        )
-        page = contexts[-1].new_page()
-        page.on("pageerror", faults.append)
-        page.on("console", lambda m: m.text.startswith("Failed to load") or faults.append(m.text))
-        page.on("request", lambda r: r.url.startswith(client.url) or faults.append(r.url))
-        page.goto(client.url + path + (f"#token={client.token}" if client.token else ""))
-        return page
-
-    yield open_page
-    for context in contexts:
-        context.close()
-    assert faults == []
-
-
-def write(page, text):
-    page.locator(".composer textarea").fill(text)
-    page.keyboard.press("Enter")
-
-
-def said(page, role="agent"):
-    return page.locator(f"article[data-role={role}] .text").last
-
-
-def click(page, name, role="button"):
-    page.get_by_role(role, name=name).first.click()
-
-
-def path_taken(page):
-    return page.get_by_role("img", name="Path taken")
 
 
 def test_a_customer_returns_an_item_is_escalated_and_handed_back(api, visit):
@@ -85,7 +34,6 @@ def test_a_customer_returns_an_item_is_escalated_and_handed_back(api, visit):
     write(desk, "I have sent you a prepaid label.")
     expect(said(customer, "operator")).to_have_text("I have sent you a prepaid label.")
     write(customer, "And my lamp?")
-    expect(said(customer)).to_contain_text("added your message to ticket")
     expect(said(desk, "user")).to_have_text("And my lamp?")
 
     click(desk, "Hand back")
@@ -115,10 +63,12 @@ def test_the_keyboard_alone_signs_in_chats_and_approves(api, visit, clerk):
             expect(page.get_by_role("alert")).to_contain_text("not the operator's token")
     expect(page.get_by_label("Write a message")).to_be_focused()
     page.keyboard.type("refund it\n")
-    expect(page.get_by_role("button", name="Approve", exact=True)).to_be_visible()
-    page.keyboard.press("Shift+Tab")
-    page.keyboard.press("Shift+Tab")
-    page.wait_for_timeout(2200)  # The focus must survive a poll.
+    approve = page.get_by_role("button", name="Approve", exact=True)
+    expect(approve).to_be_visible()
+    for _ in range(4):
+        page.keyboard.press("Shift+Tab")
+    expect(approve).to_be_focused()
+    page.wait_for_timeout(700)  # The focus must survive a poll.
     page.keyboard.press("Enter")
     expect(said(page)).to_have_text("Result: refunded 17")
     expect(page.get_by_label("Write a message")).to_be_focused()
@@ -162,22 +112,6 @@ def test_a_message_whose_reply_is_lost_is_stored_once(api, visit):
     assert [thread["runs"] for thread in api.ok("GET", "/v1/threads")] == [1]
 
 
-def test_the_inbox_settles_an_unknown_action_and_an_edit(api, visit, clerk):
-    lost, asked = api.say("page them", agent="clerk"), api.say("refund", agent="clerk")
-    page = visit(api)
-    click(page, "Inbox 2", "link")
-    click(page, "It happened")
-    page.get_by_text("Edit the arguments").click()
-    page.get_by_label("Arguments").fill('{"order_id": "18"}')
-    click(page, "Approve with these")
-    expect(page.get_by_text("Nothing waits for you")).to_be_visible()
-    for run in (lost, asked):
-        assert api.ok("GET", f"/v1/runs/{run['run_id']}?wait=30")["status"] == "answered"
-    assert clerk.refunds == ["18"]
-    click(page, "refund", "link")
-    expect(page.get_by_role("region", name="Trace")).to_contain_text('refund(order_id="18")')
-
-
 def test_markup_stays_text_and_fits_a_phone(api, visit):
     api.say(f"markup {agents.MARKUP} {'w' * 300}", agent="clerk", thread_id=agents.MARKUP)
     customer = api.customer(agents.MARKUP)
@@ -202,6 +136,8 @@ def test_markup_stays_text_and_fits_a_phone(api, visit):
     check(page, ".messages")
     click(page, "Run details")
     check(page, ".trace")
+    page.goto(f"{api.url}/#/threads?q=bold")
+    check(page, ".rows")
     page.goto(f"{api.url}/#/tickets")
     check(page, ".tickets")
     page.locator(".tickets a").click()
@@ -221,32 +157,24 @@ def test_a_plan_and_the_heat_map(db, visit):
         expect(page.locator(".evidence pre").last).to_contain_text('"20"')
 
         click(page, "Tests", "link")
-        expect(page.locator("tbody tr")).to_have_count(3)
+        expect(page.locator(".test")).to_have_count(3)
         click(page, "flaky")
-        expect(page.locator("tbody th code")).to_have_text(["login_redirect"])
+        expect(page.locator(".test h2")).to_have_text(["login_redirect"])
         tests = {test["test"]: test for test in api.ok("GET", "/v1/agents/qa/tests")["tests"]}
-        marks = [cell.get_attribute("data-mark") for cell in page.locator("tbody .cell").all()]
-        assert "".join(marks) == tests["login_redirect"]["strip"]
+        marks = [cell.get_attribute("data-mark") for cell in page.locator(".test .cell").all()]
+        assert "".join(marks) == tests["login_redirect"]["history"]
+        expect(page.locator(".notice")).to_contain_text("imported are not shown")
 
 
 def test_a_long_thread_shows_its_start_when_asked(api, visit):
     for number in range(27):
         run = api.say(f"m{number}", wait=0, agent="clerk", thread_id="t")
     api.ok("GET", f"/v1/runs/{run['run_id']}?wait=30")
-    page = visit(api)
-    click(page, "m26", "link")
+    page = visit(api, "/#/threads/t")
     expect(said(page)).to_be_in_viewport()
     expect(page.locator("article")).to_have_count(50)
     click(page, "Earlier messages")
     expect(page.locator("article")).to_have_count(54)
-
-
-def test_an_expired_chat_goes_on_with_a_new_token(api, visit):
-    api.customer("c1").say("hello")
-    page = visit(type(api)(api.url, "expired"), "/chat")
-    expect(page.get_by_text("This chat has timed out")).to_be_visible()
-    page.goto(f"{api.url}/chat#token={api.customer('c1').token}")
-    expect(said(page)).to_have_text("You said: hello")
 
 
 def test_the_chat_works_in_an_allowed_sites_frame(db, browser, tmp_path):
