@@ -1,80 +1,112 @@
-"""The embedded model's tokens a second, as a share of llama.cpp's alone on the same weights."""
+"""The speed of an embedded turn that calls a tool, against llama.cpp alone.
+
+Both get the same weights, threads, prompt and schema, and both keep the prompt's fixed start.
+"""
 
 import argparse
 import asyncio
+import json
 import os
 import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import xllamacpp
+from langchain_core.messages import HumanMessage
 
-import loopcap
-from loopcap.models.local import EmbeddedModel, weights
+from loopcap.models.local import EmbeddedModel, formats, grammars, prompts, weights
 from loopcap.models.local.cores import thread_count
+from loopcap.models.local.request import Request
 
-Chat = Callable[[str, int], tuple[int, int]]  # Prompt and limit, to tokens read and written.
-_PASSAGE = "The ferry left at dawn, and the harbour was quiet until it came back. " * 10
+Turn = Callable[[str], dict[str, Any]]  # From a message to the call's name and arguments.
+TOOLS = [
+    {
+        "name": name,
+        "description": description,
+        "parameters": {
+            "type": "object",
+            "properties": {key: {"type": "string"}},
+            "required": [key],
+            "additionalProperties": False,
+        },
+    }
+    for name, description, key in [
+        ("get_order", "Look up an order.", "order_id"),
+        ("get_weather", "Get a city's weather.", "city"),
+    ]
+]
+MESSAGES = [
+    "Where is order 17?",
+    "Is it raining in Oslo?",
+    "Has order 902 left?",
+    "Lima's weather?",
+]
 
 
-def bare(path: Path) -> Chat:
-    """xllamacpp in this process with its own defaults, on as many threads."""
+def bare(path: Path) -> Turn:
+    """xllamacpp in this process with its own defaults, writing the whole call under a grammar."""
     params = xllamacpp.CommonParams()
     params.model.path, params.n_ctx, params.verbosity = str(path), 4096, 1
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = thread_count()
     params.api_keys = [os.urandom(16).hex()]
-    server = xllamacpp.Server(params)
+    server, form = xllamacpp.Server(params), formats.SMOLLM3
+    calls = [
+        {
+            "type": "object",
+            "properties": {"name": {"const": tool["name"]}, "arguments": tool["parameters"]},
+            "required": ["name", "arguments"],
+            "additionalProperties": False,
+        }
+        for tool in TOOLS
+    ]
+    # Without the tags around the call, which is in its favour.
+    grammar = grammars.exactly({"anyOf": calls})
 
-    def chat(prompt: str, limit: int) -> tuple[int, int]:
-        messages = [{"role": "user", "content": prompt}]
-        body = {"messages": messages, "max_tokens": limit, "temperature": 0}
-        timings = server.handle_chat_completions(body)["timings"]
-        return timings["prompt_n"], timings["predicted_n"]
+    def turn(message: str) -> dict[str, Any]:
+        request = Request.of([HumanMessage(message)], None, {"tools": TOOLS})
+        prompt = formats.chatml(prompts.with_tools(request, form)) + form.reply_opening + form.first
+        body = {"prompt": prompt, "grammar": grammar, "temperature": 0, "n_predict": 100}
+        return dict(json.loads(server.handle_completions(body)["content"]))
 
-    return chat
-
-
-def ours(model: EmbeddedModel) -> Chat:
-    def chat(prompt: str, limit: int) -> tuple[int, int]:
-        usage = model.invoke(prompt, max_tokens=limit).usage_metadata
-        assert usage
-        read = usage["input_tokens"] - usage["input_token_details"]["cache_read"]
-        return read, usage["output_tokens"]
-
-    return chat
+    return turn
 
 
-def rates(chat: Chat, round_number: int) -> tuple[float, float]:
-    """Tokens read and written in each second of the caller's own clock."""
+def ours(model: EmbeddedModel) -> Turn:
+    def turn(message: str) -> dict[str, Any]:
+        options = {"tools": TOOLS, "tool_choice": "required", "parallel_tool_calls": False}
+        [call] = model.invoke(message, **options).tool_calls
+        return {"name": call["name"], "arguments": call["args"]}
+
+    return turn
+
+
+def timed(turn: Turn, message: str) -> tuple[float, dict[str, Any]]:
     start = time.perf_counter()
-    read, _ = chat(f"{round_number}. {_PASSAGE}", 1)
-    middle = time.perf_counter()
-    _, written = chat("Tell a long story.", 64)
-    return read / (middle - start), written / (time.perf_counter() - middle)
+    call = turn(message)
+    return time.perf_counter() - start, call
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="local")
-    parser.add_argument("--rounds", type=int, default=9)
-    options = parser.parse_args()
-    model = loopcap.load_model(options.model)
-    if not isinstance(model, EmbeddedModel) or options.rounds < 1:
-        parser.error("give a local model and at least one round")
+    parser.add_argument("--rounds", type=int, default=8)
+    if (count := parser.parse_args().rounds) < 1:
+        parser.error("give at least one round")
+    model = EmbeddedModel()
     asyncio.run(model.warm_up())
-    chats = [ours(model), bare(weights.prepare(weights.resolve(model.source)))]
-    for chat in chats:
-        chat("Hello.", 2)
+    turns = [ours(model), bare(weights.prepare(weights.DEFAULT))]
+    for turn in turns:
+        turn("Find order 1.")
     # The two take turns, so that other load on the machine falls on both.
-    rounds = [[rates(chat, number) for chat in chats] for number in range(options.rounds)]
+    rounds = [[timed(turn, MESSAGES[n % len(MESSAGES)]) for turn in turns] for n in range(count)]
 
-    print("| Tokens a second | loopcap | llama.cpp alone | Share |\n|---|---|---|---|")
-    for column, work in enumerate(["reading", "writing"]):
-        mine, alone = (statistics.median(r[who][column] for r in rounds) for who in (0, 1))
-        share = statistics.median(r[0][column] / r[1][column] for r in rounds)
-        print(f"| {work} | {mine:.1f} | {alone:.1f} | {share:.0%} |")
-    print(f"\n{options.model}: {thread_count()} threads, median of {options.rounds} rounds")
+    mine, alone = (statistics.median(each[who][0] for each in rounds) for who in (0, 1))
+    ratio = statistics.median(theirs[0] / own[0] for own, theirs in rounds)
+    same = sum(own[1] == theirs[1] for own, theirs in rounds)
+    print("| loopcap | llama.cpp alone | Times as fast | Same call |\n|---|---|---|---|")
+    print(f"| {mine:.1f} s | {alone:.1f} s | {ratio:.2f} | {same} of {count} |")
+    print(f"\n{thread_count()} threads, median of {count} rounds")
 
 
 if __name__ == "__main__":

@@ -123,9 +123,9 @@ def test_lookups_that_need_no_result_share_a_turn(ops):
 
 
 def test_an_argument_that_needs_a_result_is_written_after_it(ops):
-    script = APPROVES | {'"purge", "arguments":': ' {"host": "web-2"}}\n'}
+    script = APPROVES | {'{"host":': ' "web-2"}}\n'}
     ops.run("Purge the last host.", "purge(hosts()[-1])", script)
-    [prompt] = [p for p in ops.server.prompts if p.endswith('"arguments":')]
+    [prompt] = [p for p in ops.server.prompts if p.endswith('{"host":')]
     assert "web-1, web-2" in prompt
     assert ops.purged == ["web-2"]
 
@@ -148,7 +148,7 @@ def test_an_action_outside_the_plan_does_not_run(ops):
     script = APPROVES | {
         "</think>\n": ["<tool_call>", "Answer."],
         '{"name": "': 'purge",',
-        '"arguments":': ' {"host": "web-1"}}\n',
+        '{"host":': ' "web-1"}}\n',
     }
     assert ops.run("How full is web-1?", "disk('web-1')", script).status == "answered"
     assert not ops.purged

@@ -48,6 +48,21 @@ def test_an_awkward_schema_keeps_its_outline(model, awkward):
     assert arguments(model, schema) in ({"zq": True}, {"zq": False})
 
 
+def test_plain_arguments_keep_their_types_after_a_forced_start(model):
+    kinds = {'é"n': "integer", "maybe": "boolean", "share": "number", "sure": "boolean"}
+    schema = function("", **{name: {"type": kind} for name, kind in kinds.items()})
+    schema = schema["function"]["parameters"] | {"required": ['é"n', "share", "sure"]}
+    jsonschema.validate(arguments(model, schema), schema | {"additionalProperties": False})
+
+
+def test_one_of_several_tools_with_like_names_is_called(model):
+    tools = [function(name, n={"type": "boolean"}) for name in ("get", "get_all", "get_all_é")]
+    reply = model.invoke("Get all.", tools=tools, tool_choice="required", parallel_tool_calls=False)
+    [call] = reply.tool_calls
+    assert call["name"] in ("get", "get_all", "get_all_é")
+    assert call["args"] in ({"n": True}, {"n": False})
+
+
 def test_a_list_of_choices_cannot_run_on():
     schema = {"type": "array", "items": {"enum": ["wifi", "parking"]}}
     assert grammars._rewritten(schema, outline=False)["maxItems"] == 8

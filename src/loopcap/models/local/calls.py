@@ -35,28 +35,38 @@ def write_calls(session: Session, request: Request, form: Format, prompt: str) -
 
 
 def choose_tool(session: Session, request: Request, prompt: str) -> Tool:
-    """Return the tool that the model names in a call that the prompt has opened."""
-    if len(request.allowed) == 1:
-        return request.allowed[0]
-    tools = {_named(tool): tool for tool in request.allowed}
-    grammar = grammars.one_of(tools)
-    name = session.fill(WITH_TOOLS, prompt + _OPENING, request.max_tokens, grammar=grammar).text
-    if name not in tools:
-        raise CutOffError
-    return tools[name]
+    """Return the tool that the model names in a call that the prompt has opened.
+
+    It writes only as much of the name as tells the tools apart.
+    """
+    tools, begun = {_named(tool): tool for tool in request.allowed}, ""
+    while len(tools) > 1:
+        grammar = grammars.one_of(name.removeprefix(begun) for name in tools)
+        limit = min(session.written + 1, request.max_tokens)
+        done = session.fill(WITH_TOOLS, prompt + _OPENING + begun, limit, grammar=grammar)
+        begun += done.text
+        tools = {name: tool for name, tool in tools.items() if name.startswith(begun)}
+        if not (done.text and tools):
+            raise CutOffError
+    return next(iter(tools.values()))
 
 
 def _named(tool: Tool) -> str:
-    return json.dumps(tool["name"], ensure_ascii=False)[1:] + ","
+    return json.dumps(tool["name"])[1:] + ","
 
 
 def _write_call(session: Session, request: Request, prompt: str, ending: str) -> tuple[Call, str]:
     """Return a call and its text, with the one character that ends it."""
     tool = choose_tool(session, request, prompt)
     text = f'{_OPENING}{_named(tool)} "arguments":'
-    rule = f'" " value "}}" {ending}'
-    grammar = grammars.for_schema(session, WITH_TOOLS, prompt + text, tool["parameters"], rule)
-    arguments = session.fill(WITH_TOOLS, prompt + text, request.max_tokens, grammar=grammar).text
+    forced, grammar = grammars.for_arguments(
+        session, WITH_TOOLS, prompt + text, tool["parameters"], f'"}}" {ending}'
+    )
+    # Stopping at the line's end saves the step in which the model would say that it is done.
+    done = session.fill(
+        WITH_TOOLS, prompt + text + forced, request.max_tokens, grammar=grammar, stop=["\n"]
+    )
+    arguments = forced + done.text + done.stop
     try:
         return Call(tool["name"], json.loads(arguments[:-2])), text + arguments
     except ValueError:

@@ -56,7 +56,7 @@ class Facts:
         """Return the id or name of each item that a loop goes over, or None if that is unknown."""
         items = _literal(parsed(source))
         if not isinstance(items, list | tuple):
-            grammar = grammars.for_list(_ITEMS)
+            grammar = grammars.exactly(_ITEMS)
             try:
                 items = json.loads(self._ask(f"ids({source})", _LIST_TOKENS, grammar=grammar))
             except ValueError:

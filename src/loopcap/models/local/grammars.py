@@ -25,7 +25,7 @@ def one_of(texts: Iterable[str]) -> str:
     return "%llguidance {}\nstart: " + " | ".join(json.dumps(text) for text in texts)
 
 
-def for_list(schema: dict[str, Any]) -> str:
+def exactly(schema: dict[str, Any]) -> str:
     return _grammar("value", schema)
 
 
@@ -45,9 +45,33 @@ def for_schema(
     return _grammar(rule, {"type": "object"})
 
 
+def for_arguments(
+    session: Session, slot: int, prompt: str, schema: dict[str, Any], ending: str
+) -> tuple[str, str]:
+    """Return the text with which the arguments must begin, and a grammar for the rest.
+
+    Reading that text is faster than writing it.
+    """
+    exact = _rewritten(schema, outline=False)
+    fields, required = exact.get("properties", {}), exact.get("required", [])
+    if not (_is_plain(exact) and next(iter(fields), None) in required):
+        return "", for_schema(session, slot, prompt, schema, f'" " value {ending}')
+    first, *keys = (json.dumps(name, ensure_ascii=False) for name in fields)
+    rest = (
+        f"({json.dumps(f', {key}: ')} v{number}){'' if name in required else '?'}"
+        for number, (key, name) in enumerate(zip(keys, list(fields)[1:], strict=True), 1)
+    )
+    values = (f"v{number}: {_json_rule(field)}" for number, field in enumerate(fields.values()))
+    start = f'start: " " v0 {" ".join(rest)} "}}" {ending}'
+    return f" {{{first}:", "\n".join(["%llguidance {}", start, *values])
+
+
 def _grammar(rule: str, schema: dict[str, Any]) -> str:
-    styled = json.dumps(schema | {"x-guidance": _STYLE})
-    return f"%llguidance {{}}\nstart: {rule}\nvalue: %json {styled}"
+    return f"%llguidance {{}}\nstart: {rule}\nvalue: {_json_rule(schema)}"
+
+
+def _json_rule(schema: dict[str, Any]) -> str:
+    return f"%json {json.dumps(schema | {'x-guidance': _STYLE})}"
 
 
 def _compiles(session: Session, slot: int, prompt: str, schema: dict[str, Any]) -> bool:
