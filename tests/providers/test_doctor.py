@@ -1,4 +1,5 @@
 import json
+import threading
 
 import pytest
 from typer.testing import CliRunner
@@ -50,6 +51,19 @@ def test_a_weak_model_is_no_fault(stand_in):
         "result sent back",
         "typed output",
     ]
+
+
+def test_a_server_that_reads_slowly_is_no_fault(stand_in):
+    finished = threading.Event()
+
+    def slow(seen):
+        if seen.said[0].startswith("Remember"):
+            finished.wait()
+        return able(seen)
+
+    report = examine(stand_in(Chat, slow).name, "--timeout", "3")
+    finished.set()
+    assert (report["verdict"], "--timeout" in those("note", report)["window"]) == ("ok", True)
 
 
 class NoParser(Chat):

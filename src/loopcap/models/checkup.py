@@ -67,6 +67,10 @@ class _FailedError(Exception):
         self.fault = fault
 
 
+class _SlowError(_FailedError):
+    pass
+
+
 class Checkup:
     def __init__(self, guard: ModelGuard, seconds: float, reply_tokens: int | None = None) -> None:
         self.guard, self.seconds = guard, seconds
@@ -189,10 +193,14 @@ class Checkup:
 
     async def _window(self) -> Result:
         known = self.guard.window()
+        if known and self.guard.name.partition(":")[0] == "local":  # It never cuts in silence.
+            return "ok", f"{known:,} tokens."
         words = min(_PROBE_WORDS, known // 2) if known else _PROBE_WORDS
         old = [HumanMessage(f"Remember: {_filler(words)}"), AIMessage("I will.")]
         try:
             read = _tokens_read(await self._ask([*old, HumanMessage("Say yes.")]))
+        except _SlowError:
+            return "note", f"Untested: reading {words:,} words took longer than --timeout."
         except _FailedError as failed:
             if failed.fault.kind != "too_long":
                 raise
@@ -238,8 +246,8 @@ class Checkup:
                 reply = await asyncio.wait_for(self.guard.sender.send(request), self.seconds)
                 break
             except TimeoutError:
-                silence = f"No reply came within {self.seconds:g} s (--timeout)"
-                raise _FailedError(Fault("outage", silence)) from None
+                silence = f"No reply came within {self.seconds:g} s. If it is slow, raise --timeout"
+                raise _SlowError(Fault("outage", silence)) from None
             except Exception as error:
                 fault = self.guard.sender.fault(error)
                 if is_last or not await self._get_ready(fault):
