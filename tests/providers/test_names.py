@@ -42,6 +42,18 @@ def test_a_broken_variable_never_sends_the_key_to_the_public_api(monkeypatch):
         load_model("openai:m")
 
 
+def test_a_gateway_s_headers_are_sent_and_never_shown(server, monkeypatch):
+    monkeypatch.setenv("GROQ_CUSTOM_HEADERS", "X-Team: shop\r\nX-Auth: Bearer a:secret\n")
+    server.replies.append(says("Hi"))
+    model = load_model("groq:m", server.url)
+    model.invoke("Go")
+    assert [server.headers[0][name] for name in ("X-Team", "X-Auth")] == ["shop", "Bearer a:secret"]
+    assert "a:secret" not in repr(model)
+    monkeypatch.setenv("GROQ_CUSTOM_HEADERS", "a secret alone")
+    with pytest.raises(UsageError, match="GROQ_CUSTOM_HEADERS cannot be sent"):
+        load_model("groq:m", server.url)
+
+
 def test_other_names_go_to_langchain_with_each_setting_under_the_package_s_name(monkeypatch):
     from langchain.chat_models import base
     from langchain_core.language_models import FakeListChatModel

@@ -11,6 +11,7 @@ from loopcap.errors import UsageError
 from loopcap.models.providers.table import PROVIDERS, Provider
 
 _ROUTE = re.compile(r"/(chat/completions|responses)$")
+_HEADER = re.compile(r"([\w.-]+) *:([ -~]*)", re.ASCII)
 _OLLAMA_PORT = 11434
 
 
@@ -54,6 +55,18 @@ def read_key(name: str, key_env: str, *, needed: bool) -> SecretStr | None:
     if not (key.isascii() and key.isprintable()):
         raise UsageError(f"{key_env} holds characters that no key has. Copy the key again.")
     return SecretStr(key) if key else None
+
+
+def read_headers(row: Provider) -> dict[str, SecretStr]:
+    lines = [(v, f"{h}:{os.environ[v]}") for h, v in row.header_envs.items() if os.getenv(v)]
+    more = os.environ.get(row.more_headers_env, "")
+    lines += [(row.more_headers_env, line) for line in more.splitlines() if line.strip()]
+    headers = {}
+    for variable, line in lines:
+        if not (found := _HEADER.fullmatch(line.strip())):  # Not quoted: it may be a secret.
+            raise UsageError(f"{variable} cannot be sent. A header is `Name: value`, in ASCII.")
+        headers[found[1]] = SecretStr(found[2].strip())
+    return headers
 
 
 def key_advice(name: str, api_key_env: str | None) -> str:

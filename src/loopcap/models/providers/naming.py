@@ -7,7 +7,13 @@ from langchain_core.language_models import BaseChatModel
 
 from loopcap.errors import UsageError
 from loopcap.models.providers import packages
-from loopcap.models.providers.endpoints import Endpoint, checked_url, find_endpoint, read_key
+from loopcap.models.providers.endpoints import (
+    Endpoint,
+    checked_url,
+    find_endpoint,
+    read_headers,
+    read_key,
+)
 from loopcap.models.providers.table import PROVIDERS, Provider
 from loopcap.models.settings import Reasoning, Settings
 
@@ -75,7 +81,7 @@ def _served(name: str, row: Provider, endpoint: Endpoint, settings: Settings) ->
         base_url=endpoint.url,
         api_key=endpoint.key,
         key_header="Authorization" if endpoint.has_token else row.key_header,
-        headers={h: os.environ[v].strip() for h, v in row.header_envs.items() if os.getenv(v)},
+        headers=read_headers(row),
         provider=row,
         settings=sent | chosen,
         chosen=frozenset(chosen),

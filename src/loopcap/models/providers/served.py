@@ -25,7 +25,7 @@ class ServedModel(NativeModel):
     base_url: str
     api_key: SecretStr | None = None
     key_header: str = "Authorization"
-    headers: dict[str, str] = Field(default_factory=dict)
+    headers: dict[str, SecretStr] = Field(default_factory=dict)
     provider: Provider = Field(default_factory=Provider, repr=False)
     settings: dict[str, Any] = Field(default_factory=lambda: {"temperature": 0})
     chosen: frozenset[str] = frozenset()  # the settings that the user asked for
@@ -124,8 +124,8 @@ class ServedModel(NativeModel):
         if route == responses.ROUTE:  # Azure has it beside its deployments.
             base = re.sub(r"/deployments/[^/]+$", "", base)
         key = self.api_key.get_secret_value() if self.api_key else None
-        headers = dict(self.headers)
-        if key:
+        headers = {name: value.get_secret_value() for name, value in self.headers.items()}
+        if key and self.key_header.lower() not in map(str.lower, headers):
             headers[self.key_header] = (
                 f"Bearer {key}" if self.key_header == "Authorization" else key
             )

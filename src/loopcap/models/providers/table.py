@@ -15,6 +15,7 @@ class Provider:
     api: Literal["chat", "responses", "anthropic", "ollama"] = "chat"  # spoken at `url`
     key_header: str = "Authorization"
     header_envs: Mapping[str, str] = field(default_factory=dict)
+    more_headers_env: str = ""  # holds lines of `Name: value`, as gateways ask for
     pdf_part: Literal["file", "document_url", "image_url"] = "file"
     temperature: float | None = 0
     refuses: tuple[str, ...] = ()  # lessons that need not be learned from a refusal
@@ -31,6 +32,7 @@ PROVIDERS = {
         ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
         api="responses",
         header_envs={"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"},
+        more_headers_env="OPENAI_CUSTOM_HEADERS",
     ),
     "anthropic": Provider(
         "https://api.anthropic.com",
@@ -45,6 +47,7 @@ PROVIDERS = {
         "console.groq.com/keys",
         ("GROQ_BASE_URL", "GROQ_API_BASE"),
         "/openai/v1",
+        more_headers_env="GROQ_CUSTOM_HEADERS",
         refuses=("max_tokens",),
         settings={"gpt-oss": {"reasoning_effort": "low"}},
         reply_tokens=16_384,
