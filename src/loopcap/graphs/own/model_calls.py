@@ -18,6 +18,7 @@ from pydantic_core import to_json
 from loopcap import hooks, tracing
 from loopcap.blocking import OutOfTimeError, call_user, is_ours, within
 from loopcap.events import ModelCalled, TextDelta, Thought
+from loopcap.graphs.own.bound_tools import offers_in, with_offers
 from loopcap.graphs.own.packing import pack, unpack
 from loopcap.graphs.own.survey import UNGUARDED
 from loopcap.graphs.own.visit import Place, Raise, Visit
@@ -131,9 +132,7 @@ class NodeRequest:
         if opening and request.instructions == self._instructions:
             opening = self.messages[:1]
         messages = [*opening, *request.messages]
-        options = self.options | {"tools": request.tools} if request.tools else {**self.options}
-        if not request.tools and self.options.get("tools"):
-            options = {k: v for k, v in options.items() if "tool" not in k}
+        options = with_offers(self.model, self.options, request.tools)
         chars = _size(run, messages) + len(to_json(request.tools, fallback=str))
         estimate = math.ceil(chars / window.CHARS_PER_TOKEN)
         prices = run.shared.caches.setdefault(("prices", guard.name), guard.prices)
@@ -175,14 +174,16 @@ class NodeRequest:
 
     def _request(self, *, is_shown: bool) -> ModelRequest:
         messages = self.messages[bool(self._instructions) :]
-        tools = self.options.get("tools") or []
+        tools = offers_in(self.options)
         is_shown &= TAG_NOSTREAM not in getattr(self.run_manager, "tags", ())
         is_final = all(map(is_ours, hooks.methods(self.visit.loop.hooks, "review_answer")))
         streams = self.visit.run.wants_deltas and is_shown and is_final
         return ModelRequest(self._instructions, messages, tools, streams=streams)
 
     def _digest(self) -> str:
-        asked = to_json(self.options, fallback=lambda each: getattr(each, "__name__", None))
+        asked = to_json(
+            self.options, bytes_mode="hex", fallback=lambda o: getattr(o, "__name__", "")
+        )
         name = getattr(self.model, "model_name", None) or getattr(self.model, "model", None)
         said = [name if isinstance(name, str) else "", *(m.content for m in self.messages)]
         return sha256(asked + repr(said).encode()).hexdigest()[:16]
