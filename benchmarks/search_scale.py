@@ -108,6 +108,10 @@ def compare(places: list[str]) -> None:
                 best[place] = min(best[place], time.perf_counter() - started)
         small, large = (1000 * seconds for seconds in best)
         print(f"  {name:28} {small:6.1f} ms {large:6.1f} ms  ratio {large / small:.2f}", flush=True)
+    for client, size in zip(clients, SIZES, strict=True):
+        started = time.perf_counter()
+        client.delete("/v1/threads/t7").raise_for_status()
+        print(f"  erasing one of {size:,} threads took {time.perf_counter() - started:.2f} s")
 
 
 def main() -> None:

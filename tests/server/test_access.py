@@ -4,11 +4,12 @@ import re
 import jwt
 import pytest
 
-from loopcap.cli.hosting import programs
+from loopcap.cli.hosting import _built, programs
 from loopcap.cli.settings import ModelSettings
 from loopcap.errors import UsageError
 from loopcap.server.access import Tokens
 from loopcap.server.app import _origin
+from loopcap.server.roster import Roster
 from tests.server import agents
 from tests.server.harness import TOKEN, Client, parse_events, serving, tokens
 
@@ -183,3 +184,12 @@ def test_a_shops_own_support_agent_is_the_only_one_for_customers(db, tmp_path):
         run = customer.say("Let me talk to a person")
         assert api.ok("GET", f"/v1/runs/{run['run_id']}")["agent"] == "desk"
         assert customer.say("hello", thread_id=run["thread_id"])["status"] == "escalated"
+
+
+def test_an_agent_that_is_opened_to_end_users_gets_none_of_the_operators_mcp_tools(db, tmp_path):
+    (tmp_path / "app.py").write_text("from loopcap import Agent\nhelper = Agent()")
+    settings = ModelSettings(db=db, mcp=tmp_path / "mcp.json")
+    program = _built(settings, f"{tmp_path / 'app.py'}:helper", {}, ["helper"])
+    assert (program.mcp, Roster([program], ["helper"]).for_users) == (None, ["helper"])
+    with pytest.raises(UsageError, match="has the tool ask_sise"):
+        Roster([program], ["helper"], ["ask_sise"])

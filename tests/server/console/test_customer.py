@@ -75,6 +75,10 @@ def test_a_draft_stays_with_its_customer(api, visit):
     page = visit(api.customer("c1"), "/chat")
     box = page.get_by_label("Write a message")
     box.fill("my secret")
+    typing_in = box.element_handle()
+    renew(page, api, api.customer("c1", expires_in=600).token)
+    page.wait_for_url(f"{api.url}/chat")
+    assert typing_in.evaluate("(box) => box === document.activeElement")
     for customer, text in (("c2", ""), ("c1", "my secret")):
         renew(page, api, api.customer(customer).token)
         expect(box).to_have_value(text)

@@ -194,7 +194,7 @@ def test_a_users_own_graph_is_drawn_with_the_path_that_it_took(db, visit):
         click(page, "Answer")
         expect(page.locator("[data-decided]")).to_be_visible()
         page.locator(".inbox header a").click()
-        ending = re.compile("editor_review, publish, end$")
+        ending = re.compile("write, editor_review, publish, end$")
         expect(path_taken(page)).to_have_attribute("aria-label", ending)
         expect(page.locator(".edge:not([data-taken])")).to_have_attribute(
             "data-edge", "write publish"

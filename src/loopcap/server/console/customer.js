@@ -52,6 +52,17 @@ async function start() {
   }
 }
 
+/** Whom a token names. This only saves redrawing the page: the server checks the token. */
+function holderOf(token) {
+  try {
+    const claims = token.split(".")[1].replaceAll("-", "+").replaceAll("_", "/");
+    const { sub, aud } = JSON.parse(atob(claims));
+    return JSON.stringify([sub, aud]);
+  } catch {
+    return null;
+  }
+}
+
 function leave() {
   visit.abort();
   visit = new AbortController();
@@ -190,6 +201,12 @@ function show(me, chat, latest, signal) {
 
 session.addEventListener("refused", closed);
 // The site around this page renews the token by setting a new #token=, which may be another user's.
-addEventListener("hashchange", () => location.hash.startsWith("#token=") && start());
+addEventListener("hashchange", () => {
+  const before = holderOf(currentToken());
+  if (!adoptToken()) return;
+  const isRenewal =
+    before && before === holderOf(currentToken()) && document.querySelector(".customer");
+  if (!isRenewal) start();
+});
 talk.fitAboveKeyboard();
 start();

@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any
 
 import sqlalchemy as sa
@@ -22,7 +23,7 @@ from loopcap.store.schema import (
 from loopcap.store.search import tallies, terms
 
 IDS_A_SECOND = 1_000_000  # An entry's id is its run's start, so a span of time is a span of ids.
-_BATCH = 250
+_BATCH = 250  # runs
 _PASSES = 3
 _RESULT_CHARS = 300
 _RAN = ("done", "failed", "dropped", "unknown")
@@ -40,16 +41,16 @@ class _Found:
 def catch_up(db: Database, should_stop: Callable[[], bool] = lambda: False) -> None:
     """Bring the index up to now. Any number of processes may call this at once."""
     for _ in range(_PASSES):
-        changed = sa.select(threads.c.updated_at, threads.c.id).where(IS_UNINDEXED)
+        changed = sa.select(*threads.c["updated_at", "id", "run_count"]).where(IS_UNINDEXED)
         query = changed = changed.order_by(threads.c.updated_at, threads.c.id).limit(_BATCH)
         missed = 0
         while not should_stop():
             with db.read() as connection:
-                seen = [tuple(row) for row in connection.execute(query)]
-                found = _read(connection, [thread_id for _, thread_id in seen]) if seen else []
-            missed += len(seen) - _write(db, seen, found) if seen else 0
-            if len(seen) < _BATCH:
-                break
+                if not (rows := connection.execute(query).all()):
+                    break
+                seen = _one_batch(rows)
+                found = _read(connection, [thread_id for _, thread_id in seen])
+            missed += len(seen) - _write(db, seen, found)
             query = changed.where(sa.tuple_(threads.c.updated_at, threads.c.id) > seen[-1])
         if not missed:
             return
@@ -62,6 +63,12 @@ def purge(db: Database) -> None:
         with db.write() as connection:
             connection.exec_driver_sql("PRAGMA secure_delete = ON")
             connection.exec_driver_sql("INSERT INTO search_index(search_index) VALUES ('optimize')")
+
+
+def _one_batch(rows: Sequence[Any]) -> list[tuple[Any, ...]]:
+    """Take few threads if they are long, since live runs wait while a batch is written."""
+    before = accumulate((row.run_count for row in rows), initial=0)
+    return [row[:2] for row, total in zip(rows, before, strict=False) if total < _BATCH]
 
 
 def _read(connection: sa.Connection, thread_ids: Sequence[str]) -> list[_Found]:

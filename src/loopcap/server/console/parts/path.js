@@ -10,7 +10,7 @@ export const END = "__end__";
 export function pathTaken(edges, run, all) {
   const events = all.filter((event) => !event.parent); // A sub-agent has a graph of its own.
   const nodes = new Set(edges.map((edge) => edge.target));
-  if (events.some((event) => event.type === "node_started")) return named(edges, run, events);
+  if (events.some((event) => event.type === "node_started")) return named(run, events);
   const isOurs = nodes.has("agent") || nodes.has("verify");
   if (!isOurs) return [];
   const walk = nodes.has("verify") ? planned : run.plan ? null : looped;
@@ -22,13 +22,14 @@ export function pathTaken(edges, run, all) {
   return reachedEnd ? [...path, END] : path;
 }
 
-function named(edges, run, events) {
-  const started = events.filter((event) => event.type === "node_started");
-  return [
-    START,
-    ...started.map((event) => event.node),
-    ...(run.status === "answered" ? [END] : []),
-  ];
+function named(run, events) {
+  const path = [START];
+  let goesOn = false; // after a pause, at which the node that was waiting starts again
+  for (const { type, node } of events) {
+    if (type === "node_started" && !(goesOn && node === path.at(-1))) path.push(node);
+    if (type === "run_started" || type === "node_started") goesOn = type === "run_started";
+  }
+  return run.status === "answered" ? [...path, END] : path;
 }
 
 function looped(go, path, run, events, nodes) {
