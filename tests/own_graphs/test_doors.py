@@ -11,6 +11,7 @@ import pytest
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import InjectedToolCallId
 from langchain_core.tools import tool as langchain_tool
+from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command, interrupt
 
 from loopcap import catalog, langgraph_json
@@ -40,6 +41,22 @@ def test_a_replay_follows_commands_and_answers_and_runs_nothing(world, wrap, db,
     assert (world.paid, len(world.model.prompts)) == (["1"], asked)
     with pytest.raises(AssertionError, match="does not replay"):
         assert_replays(file, wrap(graph))
+
+
+def test_a_hand_off_does_not_store_the_history_again(world, wrap, db, tmp_path):
+    @langchain_tool
+    def hand_over(runtime: ToolRuntime) -> Command:
+        """Hand over."""
+        said = ToolMessage("Ok", tool_call_id=runtime.tool_call_id)
+        return Command(update={"messages": [*runtime.state["messages"], said]})
+
+    agent = wrap(world.textbook(hand_over), approval=True)
+    waiting = agent.run(f"hand_over:+pay:1 {'long' * 5000}", thread_id="t")
+    assert agent.resume("t", approve=waiting.pending[0].id).answer == "Done."
+    assert [message.type for message in world.model.prompts[-1]] == ["human", "ai", "tool", "tool"]
+    recording.save(recording.export(Database.open(db), "t"), file := tmp_path / "thread.json")
+    assert file.stat().st_size < 2 * len("long" * 5000)
+    assert assert_replays(file, agent)[0].answer == "Done."
 
 
 def test_an_eval_holds_actions_back(world, wrap, tmp_path):

@@ -16,6 +16,7 @@ from pydantic_core import to_json
 
 from loopcap.blocking import Signal
 from loopcap.errors import UsageError
+from loopcap.graphs.own.handoffs import abridged, restored
 from loopcap.graphs.own.packing import Packed, as_text, from_text, pack, unpack
 from loopcap.graphs.own.visit import Abandoned, Place, Raise, Visit
 from loopcap.runtime.run import DrainedError, StopRun
@@ -80,6 +81,11 @@ class NodeCall:
     def kept(self, *, is_reworded: bool) -> Any:
         """Return the value to store, or NOTHING if the call's result says it all."""
         return NOTHING if is_reworded or isinstance(self.value, str) else self.value
+
+    @property
+    def history(self) -> list[Any]:
+        """The messages that the tool was shown. A hand-off often returns them all."""
+        return []
 
     async def take_turn(self) -> bool:
         """Wait for the calls that come first. Return whether one of them waits for a person."""
@@ -193,14 +199,14 @@ class NodeCall:
     def store_value(self) -> None:
         call, run = self.call, self.visit.run
         if replayed := run.shared.caches.pop(("returned", call.id), None):
-            self.value, self._said = from_text(replayed), call.result
+            self.value, self._said = restored(from_text(replayed), self.history), call.result
         is_reworded = call.result != self._said and call.code not in ("none", "empty")
         packed: Packed | None = None
         if self.value is not NOTHING and call.has_result:
             self.value = self.kept(is_reworded=is_reworded)
         if self.value is not NOTHING and call.has_result:
             with suppress(UsageError):  # After a crash, the result's text stands in.
-                packed = pack(self.value, call.tool)
+                packed = pack(abridged(self.value, self.history), call.tool)
                 run.record("returned", position=call.position, value=as_text(packed))
         self.error = None if is_reworded else self.error
         if packed or self._counted:
@@ -208,7 +214,7 @@ class NodeCall:
 
     def _recall(self, note: dict[str, Any]) -> None:
         if note.get("value") and self.call.has_result:
-            self.value = unpack(note["value"])
+            self.value = restored(unpack(note["value"]), self.history)
         options = (var_child_runnable_config.get() or {}).get("configurable", {})
         counted = Counter[str](note.get("counted") if self.call.has_result else ())
         for name in counted.elements():

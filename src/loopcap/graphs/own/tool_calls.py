@@ -208,10 +208,14 @@ class InToolNode(_LangChainCall):
         key = ("sibling", self.visit, seat)
         return self.visit.run.shared.caches.setdefault(key, _Sibling())  # type: ignore[no-any-return]
 
-    def _asked_before(self) -> list[str | None]:
+    @property
+    def history(self) -> list[Any]:
         state = self.request.state
         fields = state if isinstance(state, Mapping) else getattr(state, "__dict__", {})
-        messages = state if isinstance(state, list) else fields.get(self.messages_key) or ()
+        return state if isinstance(state, list) else fields.get(self.messages_key) or []
+
+    def _asked_before(self) -> list[str | None]:
+        messages = self.history
         last = next((m for m in reversed(messages) if isinstance(m, AIMessage)), AIMessage(""))
         ids = [asked["id"] for asked in last.tool_calls]
         answered = {getattr(m, "tool_call_id", None) for m in messages[-len(ids) :]}
