@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import random
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -17,12 +18,15 @@ def run_eval(agent: str, name: str, file: str, convert: Callable[[Row, Path], Ro
     """Write a data set as a case file, and run `loopcap eval` on it with the further options."""
     parser = argparse.ArgumentParser(epilog="Other options go to `loopcap eval`.")
     parser.add_argument("data", type=Path, help=f"the data folder, or {name}/ inside it")
+    parser.add_argument("--seed", type=int, help="shuffle the cases, so that --limit is a sample")
     given, options = parser.parse_known_args()
     folder = given.data / name if (given.data / name).is_dir() else given.data
     if not (folder / file).is_file():
         parser.error(f"there is no {folder / file}")
     BUILT.mkdir(parents=True, exist_ok=True)
-    lines = (f"{json.dumps(case)}\n" for case in converted(folder / file, convert))
+    lines = [f"{json.dumps(case)}\n" for case in converted(folder / file, convert)]
+    if given.seed is not None:
+        random.Random(given.seed).shuffle(lines)
     (cases := BUILT / f"{name}.jsonl").write_text("".join(lines), "utf-8")
     sys.argv = ["loopcap", "eval", agent, str(cases), *options]
     cli.main()

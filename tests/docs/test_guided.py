@@ -93,7 +93,7 @@ def ask(folder, db):
             """SELECT SUM("qty") {} WHERE "client" = 'Birch' OR "client" = 'Cole'""",
             "4",
         ),
-        ("any qty over 10?", '(SELECT COUNT(*) {} WHERE "qty" > 10) > 0', "No (not 0 > 0)"),
+        ("any qty over 10?", '(SELECT COUNT(*) {} WHERE "qty" > 10) > 0', "No (0 equals 0)"),
         (
             "Cole's share",
             """(SELECT COUNT(*) {0} WHERE "client" = 'Cole') / (SELECT COUNT(*) {0}) * 100""",
@@ -136,7 +136,6 @@ def test_a_table_is_outlined_and_its_rows_are_not_shown(ask):
             [6, 7, 8],
         ),
         ("What do meals cost for 4 days?", "Calc: 4 * 45", "180 (4 * 45)", 180, [3]),
-        ("Is $50 for meals paid?", "Calc: 50 <= 45", "No (not 50 <= 45)", "No", [3]),
         ("How did rent change?", "Calc: 2.5 - 2", "0.5 million (2.5 - 2)", 0.5, [10]),
         (
             "How many rents is the lease?",
@@ -162,6 +161,12 @@ def test_answers_from_the_text(ask, question, call, answer, value, lines):
     assert [citation["line"] for citation in outcome.output["citations"]] == lines
 
 
+def test_code_compares_and_the_model_says_what_that_means(ask):
+    outcome = ask("Is $50 for meals within the limit?", "Calc: 50 > 45", "Answer: No")
+    assert ask.model.prompts[1][-1].text.startswith("50 is more than 45.")
+    assert outcome.answer.startswith("No (50 is more than 45)\n\n[rules.md:3]")
+
+
 def test_a_loss_is_shown_with_its_sign(ask):
     assert ask("How did the result change?", "Calc: 50 - -30").output["value"] == 80
     assert "Result | 2023: -30; 2024: 50" in ask.model.prompts[0][-1].text
@@ -180,6 +185,7 @@ def test_a_yes_or_no_must_rest_on_the_text(ask):
         ("What do meals cost for 4 days?", "Answer: $180", "does not hold 180"),
         ("Who pays for meals?", "Answer: the finance team", "does not say that"),
         ("What do meals cost with tax?", "Calc: 45 * 1.2", "does not hold 1.2"),
+        ("How did the cost of meals change?", "Calc: 60 - 45", "does not hold 60"),
         ("What do meals cost for 17 days?", "Calc: 45 * 1", "gives 17"),
         ("What qty did Birch order?", f'SQL: SELECT SUM("qty") {ORDERS}', "about 'Birch'"),
         ("How many orders cost over 4?", f"SQL: SELECT COUNT(*) {ORDERS}", "gives 4"),

@@ -16,6 +16,7 @@ from loopcap.agents.docs.words import WORD, terms, word_terms
 
 # Counts of things to average, percent, and the usual units of time and measure.
 _CONSTANTS = frozenset(map(Decimal, [*range(13), 24, 52, 60, 100, 365, 1000]))
+_FACTOR = re.compile(r"(?<=[*/] )[\d.]+|[\d.]+(?= \*)")
 _VERDICT = re.compile(r"(?:Yes|No)\b")
 _LEAST_COPIED = 0.7
 
@@ -61,8 +62,9 @@ def unbacked_figures(steps: Steps, question: str, passages: Sequence[Passage]) -
     given = numbers(" ".join([question, *(passage.text for passage in passages)]))
     given |= {abs(base + sign * n / 100) for n in given for base in (0, 1) for sign in (1, -1)}
     for step in steps:
-        used = numbers(REFERENCE.sub("", step.args.get("expression", "")))
-        if new := used - given - _CONSTANTS:
+        expression = REFERENCE.sub("", step.args.get("expression", ""))
+        factors = numbers(" ".join(_FACTOR.findall(expression))) & _CONSTANTS
+        if new := numbers(expression) - given - factors - {0, 1}:
             return f"The text does not hold {min(new):f}."
     return None
 

@@ -12,6 +12,7 @@ NOT_STATED = "Not stated"
 SUMMARY = "Summary"
 
 RESTATED = 'root ::= "Question: " [^\\n]{3,400}'
+VERDICT = 'root ::= "Notes: " [^\\n]{1,400} "\\nAnswer: " ("Yes" | "No")'
 _ARITHMETIC = r"""
 formula ::= term (" " [-+*/] " " term){0,24} (" ** " number)?
 term ::= number "%"? | "(" formula ")"
@@ -44,10 +45,11 @@ other ::= ["] [^"\n{}]{1,200} ["]
 """
 
 
-def grammar(tables: Sequence[TableOutline], *, may_copy: bool) -> str:
+def grammar(tables: Sequence[TableOutline], *, may_copy: bool, may_calculate: bool) -> str:
     """Hold a reply to notes and one call."""
-    calls = ['"Calc: " formula (relation formula)?', f'"{SUMMARY}"', f'"{NOT_STATED}"']
+    calls = [f'"{SUMMARY}"', f'"{NOT_STATED}"']
     calls += ['"Answer: " line'] * may_copy + ['"SQL: " sql'] * bool(tables)
+    calls += ['"Calc: " formula (relation formula)?'] * may_calculate
     rules = [f'root ::= "Notes: " line "\\n" ({" | ".join(calls)})', _ARITHMETIC]
     if tables:
         columns = dict.fromkeys(_name(column.name) for table in tables for column in table.columns)

@@ -47,9 +47,8 @@ def answer_from(
     calls = [had[number] for number in program.shown]
     if program.relation:
         holds = RELATIONS[program.relation](Decimal(value_of(calls[-1]) or 0), 0)
-        left, _, right = str(calls[-1].args["expression"]).removesuffix(")").rpartition(" - (+")
-        verdict, sign = ("Yes", "") if holds else ("No", "not ")
-        return Answer(f"{verdict} ({sign}{left} {program.relation} {right})", verdict, cited)
+        verdict = "Yes" if holds else "No"
+        return Answer(f"{verdict} ({comparison(calls[-1])})", verdict, cited)
     parts = [_part(call, program.names_only, passages) for call in calls]
     if program.totals and _leaders(totals := had[program.totals]) != _leaders(calls[0]):
         text = f"By single row: {parts[0].text}\nBy total: {_part(totals, False, ()).text}"
@@ -59,6 +58,13 @@ def answer_from(
     names = (" of ".join(filter(None, map(c.args.get, ("operation", "column")))) for c in calls)
     text = "\n".join(f"{n}: {p.text}".removeprefix(": ") for n, p in zip(names, parts, strict=True))
     return Answer(text, text, cited)
+
+
+def comparison(call: Evidence) -> str:
+    """Say how two sides compare, from the call that took one from the other."""
+    left, _, right = str(call.args["expression"]).removesuffix(")").rpartition(" - (+")
+    gap = Decimal(value_of(call) or 0)
+    return f"{left} {'is more than' if gap > 0 else 'is less than' if gap else 'equals'} {right}"
 
 
 def _leaders(call: Evidence) -> list[str]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
@@ -87,16 +88,25 @@ class Guide:
         is_faithful = whole and len(last) <= 400 and set(terms(marked)) <= set(terms(whole))
         return whole if is_faithful else f"{before} {last}"
 
-    async def choose(self) -> str:
+    def exchange(self) -> list[BaseMessage]:
+        """The excerpt with the question, and each reply so far with the objection to it."""
         state = self.state
         shown = forms.shown(state.question, self.passages, self.tables)
         messages: list[BaseMessage] = [HumanMessage(shown)]
-        for reply, objection in zip(state.replies, state.objections, strict=True):
-            messages += [AIMessage(reply), HumanMessage(f"{objection} {prompts.AGAIN}")]
-        # Asked again for words that were not in the text, it would write the same ones.
-        failed = len(state.objections) > state.reviews and "\nAnswer: " in state.replies[-1]
-        grammar = forms.grammar(self.tables, may_copy=bool(self.passages) and not failed)
-        said = await self.say(prompts.CHOOSE, messages, grammar)
+        for reply, objection in zip_longest(state.replies, state.objections):
+            messages.append(AIMessage(reply))
+            messages += [HumanMessage(f"{objection} {prompts.AGAIN}")] if objection else []
+        return messages
+
+    async def choose(self) -> str:
+        state = self.state
+        # Left the choice, it makes up figures for a table, and repeats words that were refused.
+        refused = state.replies[-1] if len(state.objections) > state.reviews else ""
+        has_figures = any(numbers(passage.text) for passage in self.passages)
+        is_for_table = bool(self.tables) and (not has_figures or "\nCalc: " in refused)
+        may_copy = bool(self.passages) and "\nAnswer: " not in refused
+        grammar = forms.grammar(self.tables, may_copy=may_copy, may_calculate=not is_for_table)
+        said = await self.say(prompts.CHOOSE, self.exchange(), grammar)
         self.ctx.notice(f"The model wrote: {brief(said, 600)}")
         return said
 
@@ -128,9 +138,9 @@ class Guide:
                 raise RefusedError("The text does not say that.")
             return Answer(text, text.rstrip("."), cited)
         text = results.in_one_scale(text, passages) if kind == "Calc" else text
-        return self.run(compile_sql(text, self.tables), notes)
+        return await self.run(compile_sql(text, self.tables), notes)
 
-    def run(self, program: Program, notes: str) -> Answer | Steps:
+    async def run(self, program: Program, notes: str) -> Answer | Steps:
         question, steps = self.state.question, program.steps
         if objection := (
             checks.unbacked_figures(steps, question, self.passages)
@@ -146,7 +156,21 @@ class Guide:
             # Offered the choices, the model would take one and answer another question.
             cure = r" Give (?:doubtful_rows|decimal_mark|day_first).*"  # It is for a hosted model.
             return declined(re.sub(cure, "", failed.result.removeprefix("Error: ")))
-        return Steps(ready) or results.answer_from(program, had, question, notes, self.passages)
+        if ready:
+            return Steps(ready)
+        answer = results.answer_from(program, had, question, notes, self.passages)
+        if program.relation and len(steps) == 1:
+            return await self.verdict(results.comparison(had[1]), answer)
+        return answer
+
+    async def verdict(self, fact: str, answer: Answer) -> Answer:
+        """Ask what a comparison means: for "is it within the limit?" the model may test `>`."""
+        asked = HumanMessage(f"{fact}.\nQuestion: {self.state.question}")
+        messages = [*self.exchange(), asked]
+        said = (await self.say(prompts.CHOOSE, messages, forms.VERDICT)).rpartition("Answer: ")[2]
+        if said not in ("Yes", "No"):
+            raise RefusedError("The reply was not complete.")
+        return Answer(f"{said} ({fact})", said, answer.cited)
 
     async def summary(self) -> Answer | Steps:
         if isinstance(found := self.lookup("overview"), Steps):

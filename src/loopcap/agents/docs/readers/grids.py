@@ -16,6 +16,7 @@ _UNIT = re.compile(
     r"(?i)\(?(?:(?:in|of|dollars|[a-z]{0,3}[$€£¥%]|thousands?|millions?|mil|m|bn|['\u2019]?000s?"
     r"|unaudited|restated|usd|eur|gbp)[ ,]*){1,5}\)?"
 )
+_BRACKETED = re.compile(r"\([^()]*\)")
 _COMMA_DECIMAL = re.compile(
     r"\D{0,5}(?:\d+,(?:\d\d?|\d{4,})|\d{1,3}(?:[. \u00a0\u202f']\d{3})+,\d+)\D*"
 )
@@ -193,7 +194,7 @@ def _row(
         if cell and (i or is_value)
     ]
     body = "; ".join(f"{cell.column}: {cell.text}" if cell.column else cell.text for cell in named)
-    title = f"{label} ({group})" if group else label
+    title = f"{label} {group if _BRACKETED.fullmatch(group) else f'({group})'}" if group else label
     row = replace(where, text=f"{title} | {body}", row=label, group=group, cells=tuple(named))
     if len(row.text) <= MAX_CHARACTERS * 4:
         yield row
