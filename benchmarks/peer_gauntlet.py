@@ -22,7 +22,7 @@ TITLES = {
 
 
 def failures(library: str, url: str, cases: list[str]) -> dict[str, str]:
-    python = sys.executable if library == "loopcap" else peer_python()
+    python = sys.executable if library == "loopcap" else peer_python("requirements.txt")
     command = [python, "-m", "benchmarks.peers.cases", library, url, *cases]
     found = {}
     with subprocess.Popen(command, env=environment(), stdout=subprocess.PIPE, text=True) as process:

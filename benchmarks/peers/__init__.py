@@ -11,7 +11,6 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 HOME = ROOT / "build" / "peers"
-REQUIREMENTS = Path(__file__).with_name("requirements.txt")
 TELEMETRY_OFF = {
     "AGNO_TELEMETRY": "false",
     "LANGCHAIN_TRACING_V2": "false",
@@ -21,14 +20,15 @@ TELEMETRY_OFF = {
 }
 
 
-def peer_python() -> str:
+def peer_python(requirements: str = "speed.txt") -> str:
     """The peers' interpreter. They are installed on first use, and when their versions change."""
-    python, installed = HOME / "bin" / "python", HOME / "installed.txt"
-    if not (installed.exists() and installed.read_text() == REQUIREMENTS.read_text()):
+    python, installed = HOME / "bin" / "python", HOME / requirements
+    wanted = Path(__file__).with_name(requirements)
+    if not (installed.exists() and installed.read_text() == wanted.read_text()):
         print(f"Installing the peers in {HOME}", file=sys.stderr)
-        venv.create(HOME, clear=True, symlinks=True, with_pip=True)
-        subprocess.run([python, "-m", "pip", "install", "-q", "-r", REQUIREMENTS], check=True)
-        shutil.copy(REQUIREMENTS, installed)
+        venv.create(HOME, symlinks=True, with_pip=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", "-r", wanted], check=True)
+        shutil.copy(wanted, installed)
     return str(python)
 
 
@@ -39,7 +39,7 @@ def environment() -> dict[str, str]:
         for name, value in os.environ.items()
         if not name.endswith("_API_KEY") and not name.startswith("OTEL_")
     }
-    return {**kept, **TELEMETRY_OFF, "PYTHONPATH": str(ROOT)}
+    return {**kept, **TELEMETRY_OFF, "PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'src'}"}
 
 
 @contextmanager
