@@ -5,13 +5,10 @@ import os
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import partial
-from typing import Any, ClassVar, Generic, TypedDict, TypeVar, Unpack, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypedDict, TypeVar, Unpack, cast
 
 from langchain_core.messages import HumanMessage
 from langchain_core.tools import BaseTool
-from langgraph.graph.state import CompiledStateGraph, StateGraph
-from langgraph.pregel import Pregel
-from langgraph.types import Checkpointer
 from pydantic import BaseModel
 
 from loopcap import hooks as hooking
@@ -37,6 +34,11 @@ from loopcap.tools.declare import by_name
 from loopcap.tools.paging import Paging
 from loopcap.tools.subagent import SubAgent
 from loopcap.tools.tool import NAME
+
+if TYPE_CHECKING:
+    from langgraph.graph.state import CompiledStateGraph, StateGraph
+    from langgraph.pregel import Pregel
+    from langgraph.types import Checkpointer
 
 Context = Mapping[str, Any] | None
 Ids = Sequence[str] | str
@@ -127,7 +129,7 @@ class Agent(Generic[Output]):
 
     @staticmethod
     def from_graph(
-        app: StateGraph[Any, Any, Any, Any] | Pregel[Any, Any, Any, Any],
+        app: "StateGraph[Any, Any, Any, Any] | Pregel[Any, Any, Any, Any]",
         *,
         tools: Iterable[Callable[..., Any] | BaseTool] = (),
         input: Callable[[str, Mapping[str, Any]], Any] | None = None,  # noqa: A002
@@ -273,7 +275,7 @@ class Agent(Generic[Output]):
             raise UsageError("A sub-agent needs a name. Give Agent(name=) or as_tool(name=).")
         return self._program.as_tool(name, description)
 
-    def compile(self, checkpointer: Checkpointer = None) -> CompiledStateGraph[Any]:
+    def compile(self, checkpointer: "Checkpointer" = None) -> "CompiledStateGraph[Any]":
         """Return the plain LangGraph graph. The budget holds, but there is no ledger."""
         return self._program.plain_graph(checkpointer)
 

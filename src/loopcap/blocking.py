@@ -21,6 +21,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 _Jobs = SimpleQueue[Callable[[], None]]
 _CANCELLING_SECONDS = 3.0
+_UNWINDING_SECONDS = 0.25
 # While this is true, the store raises LockedError at once, for the caller to try again.
 caller_retries = contextvars.ContextVar("loopcap_caller_retries", default=False)
 # Where users' coroutines run, if not on the loop that we keep for them.
@@ -182,6 +183,10 @@ async def within(seconds_left: Callable[[], float], work: Coroutine[Any, Any, T]
             if (seconds := seconds_left()) <= 0:
                 raise OutOfTimeError
             await asyncio.wait([task], timeout=seconds)
+    except asyncio.CancelledError:
+        task.cancel()
+        await asyncio.wait([task], timeout=_UNWINDING_SECONDS)  # It may have a draft to hand over.
+        raise
     finally:
         task.cancel()
     if task.cancelled():

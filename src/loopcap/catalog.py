@@ -6,9 +6,6 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 
-from langgraph.graph import StateGraph
-from langgraph.pregel import Pregel
-
 from loopcap import user_code
 from loopcap.agent import Agent, program_of
 from loopcap.errors import UsageError
@@ -55,18 +52,23 @@ def load_object(source: str) -> object:
 
 def as_agent(found: object, source: str) -> Agent:
     """Take an agent, or a bare graph, whose tools then all count as actions."""
-    if isinstance(found, StateGraph | Pregel):
-        from loopcap.graphs.own.survey import takes_messages
+    if isinstance(found, Agent):
+        return found
+    from langgraph.graph import StateGraph
+    from langgraph.pregel import Pregel
 
-        return Agent.from_graph(found, input=None if takes_messages(found) else _as_input(found))
-    if not isinstance(found, Agent):
+    from loopcap.graphs.own.survey import takes_messages
+
+    if not isinstance(found, StateGraph | Pregel):
         kind = type(found).__name__
         raise UsageError(f"{source} is a {kind}. It must be a loopcap Agent or a LangGraph graph.")
-    return found
+    return Agent.from_graph(found, input=None if takes_messages(found) else _as_input(found))
 
 
 def _as_input(graph: object) -> Callable[[str, object], object]:
     """A graph that takes no messages gets the message as JSON. A function may take plain text."""
+    from langgraph.graph import StateGraph
+
     builder = getattr(graph, "builder", graph)
     keys = list(builder.schemas[builder.input_schema]) if isinstance(builder, StateGraph) else []
 

@@ -172,6 +172,7 @@ class Nodes:
 @dataclass(kw_only=True)
 class FlowProgram(Program):
     flow: Flow
+    has_own_graph = True
 
     def graph(self) -> StateGraph[Any]:
         return self.flow.graph(Nodes(self.loop, self.flow))

@@ -1,7 +1,18 @@
-"""Exports that are imported on first use, so that `loopcap --help` need not load LangGraph."""
+"""Importing on first use, so that a command loads only what it needs."""
 
+import sys
 from collections.abc import Callable
 from importlib import import_module
+from typing import Any
+
+
+class _NotImported:
+    """Nothing is an instance or a subclass of this."""
+
+
+def class_of(module: str, name: str) -> Any:
+    """Return a class to test values against. Until its module is imported, none can match."""
+    return getattr(sys.modules.get(module), name, _NotImported)
 
 
 def exports(package: str, **homes: str) -> Callable[[str], object]:

@@ -24,6 +24,8 @@ from loopcap.runtime.escalation import Escalate
 class PlanProgram(Program):
     loop: Planning
 
+    has_own_graph = True
+
     def graph(self) -> StateGraph[Any]:
         return plan_graph(self.loop)
 

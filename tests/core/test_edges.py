@@ -38,15 +38,16 @@ def test_a_read_after_an_action_of_its_turn_sees_it(shop):
 
 
 def test_no_action_starts_after_an_earlier_ones_write_failed(shop, monkeypatch):
-    update, failures = journal.update_calls, [StoreError("the connection dropped")]
+    add, failures = journal.add_events, [StoreError("the connection dropped")]
 
-    def failing_once(connection, run_id, calls):
-        if calls and failures:
+    def failing_once(*args):
+        if failures:
             raise failures.pop()
-        update(connection, run_id, calls)
+        return add(*args)
 
-    monkeypatch.setattr(journal, "update_calls", failing_once)
-    agent = shop.agent([REFUND, call("refund", order_id="2")], "Done")
+    monkeypatch.setattr(journal, "add_events", failing_once)
+    both = [REFUND, call("refund", order_id="2")]
+    agent = shop.agent(both, both, "Done")  # The first reply is lost with the write.
     with pytest.raises(StoreError):
         agent.run("Go", thread_id="t")
     assert shop.refunds == []

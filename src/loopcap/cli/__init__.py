@@ -1,5 +1,6 @@
 """The `loopcap` command."""
 
+import gc
 import io
 import sys
 from pathlib import Path
@@ -10,6 +11,8 @@ from loopcap.errors import LoopcapError, UsageError
 
 
 def main() -> None:
+    # Imports make half a million objects and no garbage. By default, every 700 start a search.
+    gc.set_threshold(100_000)
     from loopcap.cli.app import app
 
     for stream in (sys.stdin, sys.stdout, sys.stderr):

@@ -25,7 +25,7 @@ from loopcap.notes import GIVE_UP, LAST_TURN, note
 from loopcap.outcome import Ending
 from loopcap.runtime import endings
 from loopcap.runtime.run import Run, StopRun
-from loopcap.store.records import Call
+from loopcap.store.records import Call, results_of
 from loopcap.text import brief, storable, storable_json
 from loopcap.tools.admit import admit
 from loopcap.tools.guard import ToolGuard, is_offered, run_turn
@@ -97,6 +97,16 @@ class Loop:
             except Retry as retry:
                 mistake = storable(str(retry.reason))
         return await self._correct(run, messages, text, mistake, spent)
+
+    async def results(self, run: Run, state: Mapping[str, Any]) -> list[BaseMessage]:
+        """Run the last turn's calls. Their results enter the history together, or not yet."""
+        turn = transcript.unfinished_calls(run, state["messages"])
+        try:
+            run.is_paused = not await self.run_calls(run, turn, state)
+        except StopRun as stop:
+            await self.close_calls(run, turn, stop)
+            run.is_paused = not all(call.has_result for call in turn)
+        return [] if run.is_paused else results_of(turn)
 
     async def run_calls(self, run: Run, calls: Sequence[Call], state: Mapping[str, Any]) -> bool:
         """Take calls through the tool guard. Return whether all of them have their results."""
@@ -194,7 +204,10 @@ class Loop:
         kept = replies.with_calls(reply, calls, ids)
         if run.journal is None and any(old.id == reply.id for old in messages):
             kept.id = None  # A server reused it, and LangGraph would overwrite the older message.
-        await run.commit([kept], calls)
+        if all(call.has_result for call in calls):
+            await run.commit([kept], calls)
+        else:
+            run.stage(kept, calls)
         return Turn([kept])
 
     async def _correct(

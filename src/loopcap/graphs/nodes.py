@@ -9,7 +9,6 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.constants import TAG_NOSTREAM
-from langgraph.graph.message import add_messages
 
 from loopcap.blocking import blocking
 from loopcap.runtime.run import current_run
@@ -41,6 +40,8 @@ def append_messages(old: Sequence[BaseMessage], new: Any) -> list[BaseMessage]:
             for message in new:
                 message.id = message.id or os.urandom(16).hex()
             return [*old, *new]
+    from langgraph.graph.message import add_messages
+
     history: list[Any] = [*old]
     return add_messages(history, new)  # type: ignore[return-value]
 

@@ -4,20 +4,16 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from langchain_core.messages import BaseMessage
-from langgraph.graph import StateGraph
-from langgraph.graph.state import CompiledStateGraph
-from langgraph.types import Checkpointer
 
 from loopcap import hooks
 from loopcap.blocking import blocking, uninterrupted
 from loopcap.budget import Budget
 from loopcap.errors import UsageError
-from loopcap.graphs import intake
+from loopcap.graphs import direct, intake
 from loopcap.graphs.loop import Loop
-from loopcap.graphs.react import react_graph
 from loopcap.graphs.serving import Serving
 from loopcap.models import spending
 from loopcap.models.guard import DEFAULT_WINDOW, ModelGuard
@@ -32,6 +28,10 @@ from loopcap.text import storable_json
 from loopcap.tools.declare import by_name
 from loopcap.tools.subagent import SubAgent
 from loopcap.tools.tool import Tool
+
+if TYPE_CHECKING:
+    from langgraph.graph.state import CompiledStateGraph, StateGraph
+    from langgraph.types import Checkpointer
 
 
 @dataclass
@@ -48,7 +48,11 @@ class Program:
     is_named: bool = False
     serving: Serving = field(default_factory=Serving)
 
-    def graph(self) -> StateGraph[Any]:
+    has_own_graph: ClassVar[bool] = False
+
+    def graph(self) -> "StateGraph[Any]":
+        from loopcap.graphs.react import react_graph
+
         return react_graph(self.loop)
 
     def state(self, run: Run, messages: list[BaseMessage]) -> dict[str, Any]:
@@ -73,6 +77,8 @@ class Program:
             check(text)
 
     async def execute(self, run: Run, messages: list[BaseMessage]) -> Ending:
+        if run.journal and not self.has_own_graph and (unwatched := direct.unwatched_config()):
+            return await direct.run_loop(self.loop, run, messages, unwatched)
         # The budget ends a run, so LangGraph's own limit must never come first.
         config: Any = {"recursion_limit": sys.maxsize}
         final = await self.compiled.ainvoke(self.state(run, messages), config)
@@ -85,10 +91,10 @@ class Program:
         return spending.most_history(budget, self.loop.model.profile.window or DEFAULT_WINDOW)
 
     @cached_property
-    def compiled(self) -> CompiledStateGraph[Any]:
+    def compiled(self) -> "CompiledStateGraph[Any]":
         return self.graph().compile(checkpointer=False, name=self.name)
 
-    def plain_graph(self, checkpointer: Checkpointer) -> CompiledStateGraph[Any]:
+    def plain_graph(self, checkpointer: "Checkpointer") -> "CompiledStateGraph[Any]":
         """Compile the graph for use without the runtime. Refuse what it could not hold to."""
         if guarded := [t.name for loop in self.loops() for t in loop.tools.values() if t.approval]:
             raise UsageError(

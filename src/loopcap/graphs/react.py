@@ -10,9 +10,8 @@ from langgraph.prebuilt import ToolNode
 from loopcap.blocking import blocking
 from loopcap.graphs.loop import Loop
 from loopcap.graphs.nodes import Node, append_messages
-from loopcap.graphs.transcript import closing, unfinished_calls
-from loopcap.runtime.run import Run, StopRun, running
-from loopcap.store.records import results_of
+from loopcap.graphs.transcript import closing
+from loopcap.runtime.run import Run, running
 
 
 class ReactState(TypedDict):
@@ -56,14 +55,8 @@ class GuardedToolNode(ToolNode):
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:  # noqa: A002
         with running(run := Run.of(input, self._loop.budget)):
-            turn = unfinished_calls(run, input["messages"])
-            try:
-                run.is_paused = not await self._loop.run_calls(run, turn, input)
-            except StopRun as stop:
-                await self._loop.close_calls(run, turn, stop)
-                run.is_paused = not all(call.has_result for call in turn)
-        # The results of a turn enter the history together, or not yet.
-        return {"messages": [] if run.is_paused else results_of(turn), "progress": saved(run)}
+            results = await self._loop.results(run, input)
+        return {"messages": results, "progress": saved(run)}
 
 
 def saved(run: Run) -> dict[str, Any]:

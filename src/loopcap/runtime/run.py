@@ -3,8 +3,9 @@
 import asyncio
 import time
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, TypeVar
@@ -22,6 +23,7 @@ from loopcap.store.journal import Journal
 from loopcap.store.records import Call, Progress, new_id
 
 T = TypeVar("T")
+STAGED_SECONDS = 0.05
 _adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 _current: ContextVar["Run | None"] = ContextVar("loopcap_run", default=None)
 at_node: ContextVar[str | None] = ContextVar("loopcap_node", default=None)  # of a user's graph
@@ -73,6 +75,9 @@ class Shared:
     events: list[Event] = field(default_factory=list)  # not yet committed
     taped: list[str] = field(default_factory=list)  # likewise
     entered: list[Call] = field(default_factory=list)  # likewise
+    staged: list[tuple[str, BaseMessage]] = field(default_factory=list)  # likewise, with scopes
+    timer: asyncio.TimerHandle | None = None  # commits what is staged, unless a step does first
+    timed_commit: asyncio.Task[None] | None = None
     graph_rows: Callable[[], Mapping[str, bytes | None]] = dict  # hands over a graph's changes
     states: list[tuple[Progress, Any]] = field(default_factory=list)
     commit_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -162,11 +167,14 @@ class Run:
 
     def snapshot(self) -> dict[str, Any]:
         """Return the counters and the states as plain data."""
+        self._update_progress()
+        return self.progress.model_dump()
+
+    def _update_progress(self) -> None:
         self.usage.seconds = round(self.shared.clock.elapsed, 3)
         for progress, state in self.shared.states:
             kind = type(state)
             progress.states[kind.__name__] = _adapter(kind).dump_python(state, mode="json")
-        return self.progress.model_dump()
 
     async def call(self, function: Callable[..., Any], /, *args: Any) -> Any:
         """Call a function of the user's, off the event loop and inside the deadline."""
@@ -202,6 +210,33 @@ class Run:
         if self.shared.fault:
             raise self.shared.fault
 
+    def stage(self, reply: BaseMessage, calls: Sequence[Call]) -> None:
+        """Leave a reply for the commit of its first intent or result. If neither comes at once,
+        it is saved alone, so that others see what the run is doing."""
+        if self.journal is None:
+            return
+        shared = self.shared
+        shared.staged.append((self.scope, reply))
+        shared.entered += map(copy, calls)  # A result must not be saved before its hooks are done.
+
+        def save() -> None:
+            shared.timed_commit = asyncio.create_task(self._commit_staged())
+
+        shared.timer = shared.timer or asyncio.get_running_loop().call_later(STAGED_SECONDS, save)
+
+    async def flush(self) -> None:
+        """Save what is still staged when the run is cut off, and leave no write in flight."""
+        if self.shared.timer:
+            self.shared.timer.cancel()
+        if self.shared.timed_commit:
+            await self.shared.timed_commit
+        await self._commit_staged()
+
+    async def _commit_staged(self) -> None:
+        if self.shared.staged:
+            with suppress(Exception):  # The run's next commit raises it.
+                await self.commit()
+
     async def commit(
         self,
         messages: Sequence[BaseMessage] = (),
@@ -218,15 +253,18 @@ class Run:
             if ending:
                 waiting = {call.id: call.state for call in self.waiting}
                 self.record("ending", status=ending.status, reason=ending.reason, waiting=waiting)
-            self.snapshot()
+            self._update_progress()
+            if shared.timer:
+                shared.timer.cancel()
+            said = [*shared.staged, *((self.scope, message) for message in messages)]
+            shared.staged, shared.timer = [], None
             events, taped, shared.events, shared.taped = shared.events, shared.taped, [], []
             calls, shared.entered = [*{c.id: c for c in (*shared.entered, *calls)}.values()], []
             try:
                 await uninterrupted(
                     self.journal.commit,
                     shared.progress.model_dump(),
-                    messages=messages,
-                    scope=self.scope,
+                    messages=said,
                     calls=calls,
                     events=events,
                     taped=taped,

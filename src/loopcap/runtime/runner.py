@@ -243,6 +243,8 @@ async def _execute(program: Executable, run: Run, journal: Journal) -> None:
             run.progress.stop, run.progress.detail = stop.reason, stop.detail
             await run.commit(calls=endings.close_open(run, list(run.ledger.values())))
             ending = endings.stopped(run)
+        finally:
+            await run.flush()
         ending = await escalated(program.escalate, run, ending)
         await run.commit(ending=ending)
         tracing.add_ending(span, run.id, record.input, ending, run.usage)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -9,7 +10,8 @@ from langchain_core.messages import BaseMessage
 
 from loopcap.events import Event
 from loopcap.outcome import Ending
-from loopcap.store import graph_rows, history, schema, tape, tickets
+from loopcap.store import driver, graph_rows, history, schema, tape, tickets
+from loopcap.store.database import Database
 from loopcap.store.leases import Lease
 from loopcap.store.records import Call, RunRecord
 
@@ -19,7 +21,8 @@ _READ_RUN = sa.select(schema.runs).where(_RUN)
 _UPDATE_CALL = schema.calls.update().where(
     schema.calls.c.run_id == sa.bindparam("run"), schema.calls.c.id == sa.bindparam("call")
 )
-_OWNER = sa.select(schema.threads.c.owner).where(schema.threads.c.id == sa.bindparam("thread"))
+_THREAD = schema.threads.c.id == sa.bindparam("thread")
+_OWNER = sa.select(schema.threads.c.owner).where(_THREAD)
 _CHANGING = ("state", "edited", "remark", "code", "repeats", "decisions", "files")
 _ADD_CALL = schema.calls.insert()
 _ADD_MESSAGE = schema.messages.insert()
@@ -48,16 +51,16 @@ class Journal:
             record.progress.stop_waiting()
             record.takeovers += record.status == "running"
             started = {"status": "running", "takeovers": record.takeovers}
-            connection.execute(_UPDATE_RUN, {"run": record.id, **started})
+            driver.execute(connection, _UPDATE_RUN, {"run": record.id, **started})
             past = history.load(connection, record, history_chars)
-            return cls(lease, record, past, connection.scalar(_OWNER, {"thread": record.thread_id}))
+            (owner,) = driver.execute(connection, _OWNER, {"thread": record.thread_id}).fetchone()
+            return cls(lease, record, past, owner)
 
     def commit(
         self,
         progress: dict[str, Any],
         *,
-        messages: Sequence[BaseMessage] = (),
-        scope: str = "",
+        messages: Sequence[tuple[str, BaseMessage]] = (),  # each with its scope
         calls: Sequence[Call] = (),
         events: Sequence[Event] = (),
         taped: Sequence[str] = (),
@@ -74,38 +77,40 @@ class Journal:
             changes["takeovers"] = 0  # It has made a step.
         rows = [
             {"run_id": run_id, "position": position, "scope": scope, **history.encode(message)}
-            for position, message in enumerate(messages, self._length)
+            for position, (scope, message) in enumerate(messages, self._length)
         ]
         new = [call for call in calls if call.id not in self._stored_calls]
         with self.lease.write() as connection:
-            if rows:
-                connection.execute(_ADD_MESSAGE, rows)
-            if new:
-                added = [{"run_id": run_id, **vars(c), **_head(connection, run_id, c)} for c in new]
-                connection.execute(_ADD_CALL, added)
+            driver.execute(connection, _ADD_MESSAGE, *rows)
+            added = [{"run_id": run_id, **vars(c), **_head(connection, run_id, c)} for c in new]
+            driver.execute(connection, _ADD_CALL, *added)
             update_calls(connection, run_id, [c for c in calls if c.id in self._stored_calls])
             tape.add(connection, run_id, taped)
             graph_rows.write(connection, self.record.thread_id, graph or {})
             changes["last_event"] = add_events(connection, self.record, events)
             if ending:
                 changes |= ending_columns(ending, is_open=waits)
-                now = self.lease.db.now_after(schema.threads.c.updated_at)
-                touch = schema.threads.update().values(updated_at=now)
-                connection.execute(touch.where(schema.threads.c.id == self.record.thread_id))
+                driver.execute(connection, _touch(self.lease.db), {"thread": self.record.thread_id})
                 if ending.ticket:
                     tickets.file(self.lease.db, connection, self.record, ending.ticket)
-            connection.execute(_UPDATE_RUN, changes)
+            driver.execute(connection, _UPDATE_RUN, changes)
         self.record.last_event = changes["last_event"]
         self._length += len(rows)
         self._cycles = cycles
         self._stored_calls.update(call.id for call in calls)
 
 
+@cache
+def _touch(db: Database) -> sa.Update:
+    now = db.now_after(schema.threads.c.updated_at)
+    return schema.threads.update().where(_THREAD).values(updated_at=now)
+
+
 def update_calls(connection: sa.Connection, run_id: str, calls: Sequence[Call]) -> None:
     for call in calls:
         changes = {name: getattr(call, name) for name in _CHANGING}
         changes |= _head(connection, run_id, call)
-        connection.execute(_UPDATE_CALL, {"run": run_id, "call": call.id, **changes})
+        driver.execute(connection, _UPDATE_CALL, {"run": run_id, "call": call.id, **changes})
 
 
 def _head(connection: sa.Connection, run_id: str, call: Call) -> dict[str, Any]:
@@ -123,8 +128,7 @@ def add_events(connection: sa.Connection, run: RunRecord, events: Sequence[Event
         {"run_id": run.id, "id": number, "body": event.model_dump()}
         for number, event in enumerate(events, run.last_event + 1)
     ]
-    if rows:
-        connection.execute(_ADD_EVENT, rows)
+    driver.execute(connection, _ADD_EVENT, *rows)
     return run.last_event + len(rows)
 
 

@@ -10,11 +10,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
 from loopcap.blocking import caller_retries
 from loopcap.errors import LoopcapError, StoreError
+from loopcap.store import driver
 from loopcap.store.database import Database
 from loopcap.store.schema import runs, threads
 
@@ -25,6 +27,7 @@ _FORGET_SECONDS = 600
 
 _THREAD = threads.c.id == sa.bindparam("thread")
 _MINE = _THREAD & (threads.c.fence == sa.bindparam("mine"))
+_HELD = _MINE & threads.c.holder.is_not(None)
 _CHECK = sa.select(threads.c.fence).where(_THREAD).with_for_update()
 _RELEASE = threads.update().where(_MINE).values(holder=None, lease_until=None)
 
@@ -49,17 +52,22 @@ class Lease:
         """Whether nobody can have taken over, judging by this process's clock alone."""
         return time.monotonic() - self.renewed_at < LEASE_SECONDS / 2
 
+    @property
+    def key(self) -> dict[str, object]:
+        return {"thread": self.thread_id, "mine": self.fence}
+
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
         with self.db.write() as connection:
-            if connection.scalar(_CHECK, {"thread": self.thread_id}) != self.fence:
+            row = driver.execute(connection, _CHECK, {"thread": self.thread_id}).fetchone()
+            if row != (self.fence,):
                 raise LeaseLostError(f"Another process took over thread {self.thread_id}.")
             yield connection
 
     def renew(self) -> None:
         started = time.monotonic()
         with self.write() as connection:
-            connection.execute(_extension(self.db), {"thread": self.thread_id, "mine": self.fence})
+            driver.execute(connection, _extension(self.db, LEASE_SECONDS), self.key)
         self.renewed_at = started
 
     def release(self) -> None:
@@ -67,7 +75,7 @@ class Lease:
         # If this write fails, the keeper tries again.
         with suppress(StoreError):
             with self.db.write() as connection:
-                connection.execute(_RELEASE, {"thread": self.thread_id, "mine": self.fence})
+                driver.execute(connection, _RELEASE, self.key)
             _keeper(self.db, os.getpid()).drop(self)
 
 
@@ -78,13 +86,8 @@ def acquire(db: Database, thread_id: str) -> Lease | None:
     have watched it go unrenewed for as long as a holder counts it as fresh.
     """
     keeper = _keeper(db, os.getpid())
-    is_current = threads.c.lease_until.between(db.now, db.now + LEASE_SECONDS)
-    look = sa.select(*threads.c["fence", "holder", "lease_until"], is_current.label("is_current"))
-    take = threads.update().values(holder=_holder(), lease_until=db.now + LEASE_SECONDS)
     with db.write() as connection:
-        # A locked row is skipped: its holder may be frozen inside a transaction.
-        look = look.where(_THREAD).with_for_update(skip_locked=True)
-        row = connection.execute(look, {"thread": thread_id}).first()
+        row = connection.execute(_look(db, LEASE_SECONDS), {"thread": thread_id}).first()
         if row is None:
             if keeper.unchanged_for(thread_id, "locked") > db.lock_seconds:
                 raise StoreError(
@@ -96,7 +99,8 @@ def acquire(db: Database, thread_id: str) -> Lease | None:
             silence = keeper.unchanged_for(thread_id, (row.fence, row.lease_until))
             if row.is_current or silence < LEASE_SECONDS / 2:
                 return None
-        connection.execute(take.where(_THREAD), {"thread": thread_id, "fence": row.fence + 1})
+        taken = {"thread": thread_id, "fence": row.fence + 1, "holder": _holder()}
+        driver.execute(connection, _extension(db, LEASE_SECONDS, _THREAD), taken)
         lease = Lease(db, thread_id, row.fence + 1, time.monotonic())
     keeper.add(lease)
     return lease
@@ -108,9 +112,17 @@ def is_unattended(db: Database) -> sa.ColumnElement[bool]:
     return ~left.between(LEASE_SECONDS - 1.5 * RENEW_SECONDS, LEASE_SECONDS)
 
 
-def _extension(db: Database) -> sa.Update:
-    held = threads.update().where(_MINE, threads.c.holder.is_not(None))
-    return held.values(lease_until=db.now + LEASE_SECONDS)
+@cache
+def _look(db: Database, seconds: float) -> sa.Select[Any]:
+    is_current = threads.c.lease_until.between(db.now, db.now + seconds)
+    look = sa.select(*threads.c["fence", "holder", "lease_until"], is_current.label("is_current"))
+    # A locked row is skipped: its holder may be frozen inside a transaction.
+    return look.where(_THREAD).with_for_update(skip_locked=True)
+
+
+@cache
+def _extension(db: Database, seconds: float, which: sa.ColumnElement[bool] = _HELD) -> sa.Update:
+    return threads.update().where(which).values(lease_until=db.now + seconds)
 
 
 class _Keeper:
@@ -171,7 +183,7 @@ class _Keeper:
         rows = sa.select(*threads.c["id", "fence"])
         rows = rows.where(threads.c.id.in_([lease.thread_id for lease in due]))
         unlocked = rows.with_for_update(skip_locked=True, key_share=True)
-        extension = _extension(self.db)
+        extension = _extension(self.db, LEASE_SECONDS)
         with self.db.write() as connection:
             free = {(row.id, row.fence) for row in connection.execute(unlocked)}
             ours = {(row.id, row.fence) for row in connection.execute(rows)}
@@ -179,7 +191,7 @@ class _Keeper:
             released = {lease for lease in written if lease.is_released}
             for lease in written:
                 change = _RELEASE if lease in released else extension
-                connection.execute(change, {"thread": lease.thread_id, "mine": lease.fence})
+                driver.execute(connection, change, lease.key)
         for lease in written:
             lease.renewed_at = started
         for lease in due:

@@ -6,9 +6,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from loopcap.store import driver
 from loopcap.store.schema import tape
 
-_ADD = tape.insert()
+_ADD = tape.insert().inline()
 
 
 def entry(kind: str, **fields: Any) -> str:
@@ -20,8 +21,7 @@ def entry(kind: str, **fields: Any) -> str:
 
 
 def add(connection: sa.Connection, run_id: str, entries: Sequence[str]) -> None:
-    if entries:
-        connection.execute(_ADD, [{"run_id": run_id, "body": body} for body in entries])
+    driver.execute(connection, _ADD, *({"run_id": run_id, "body": body} for body in entries))
 
 
 def read(connection: sa.Connection, run_id: str) -> list[dict[str, Any]]:

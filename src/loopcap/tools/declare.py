@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any, get_origin, overload
 
 from langchain_core.tools import BaseTool
-from langgraph.types import Command
 from pydantic import PydanticUserError
 
+from loopcap import lazy
 from loopcap.errors import ToolError, UsageError
 from loopcap.tools.approval import check_rule
 from loopcap.tools.arguments import walk
@@ -103,7 +103,8 @@ def _obstacle(made: Tool) -> str | None:
         return "is a method without its object. Use loopcap's `tool`, and pass instance.method."
     if made.return_direct:
         return "has return_direct=True, but here the model gives the answer. Set it to False."
-    if any((get_origin(p) or p) is Command for p in parts_of(hints_of(body).get("return"))):
+    command = lazy.class_of("langgraph.types", "Command")
+    if any((get_origin(p) or p) is command for p in parts_of(hints_of(body).get("return"))):
         return "returns a Command, which an Agent does not follow. Return a value."
     try:
         made.supply(body, made.suppliers, ToolContext({}, "", "", ""), {"messages": []})

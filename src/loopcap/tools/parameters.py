@@ -6,13 +6,14 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from importlib import import_module
 from types import SimpleNamespace, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import InjectedToolArg, InjectedToolCallId
-from langgraph.prebuilt import InjectedState, InjectedStore, ToolRuntime
-from langgraph.runtime import Runtime, get_runtime
+
+from loopcap import lazy
 
 Function = Callable[..., Any]
 
@@ -33,7 +34,7 @@ class ToolContext:
 Supplier = Callable[[ToolContext | None, Mapping[str, Any]], Any]
 # Names that a module may import under TYPE_CHECKING only.
 _KNOWN = {
-    **{kind.__name__: kind for kind in (ToolContext, RunnableConfig, ToolRuntime)},
+    **{kind.__name__: kind for kind in (ToolContext, RunnableConfig)},
     "loopcap": SimpleNamespace(ToolContext=ToolContext),
 }
 
@@ -47,6 +48,8 @@ def hints_of(function: Function) -> dict[str, Any]:
         source = innermost(type(source).__call__)
     module = getattr(sys.modules.get(getattr(source, "__module__", "")), "__dict__", {})
     names = {**_KNOWN, **getattr(source, "__globals__", module)}
+    if "ToolRuntime" not in names and "ToolRuntime" in str(written):
+        names["ToolRuntime"] = import_module("langgraph.prebuilt").ToolRuntime
     hints: dict[str, Any] = {}
     for name, hint in {**written, "return": signature.return_annotation}.items():
         if hint is not signature.empty:
@@ -86,16 +89,15 @@ def suppliers_of(function: Function) -> dict[str, Supplier]:
 
 def supplier_for(hint: Any) -> Supplier | None:
     """Return what supplies a parameter of this type, or None if the model does."""
+    suppliers = _SUPPLIERS | {_prebuilt(name): each for name, each in _GRAPH_SUPPLIERS.items()}
     for part in parts_of(hint):
         kind = get_origin(part) or (part if isinstance(part, type) else type(part))
         if not isinstance(kind, type):
             continue
-        if issubclass(kind, InjectedState):
+        if issubclass(kind, _prebuilt("InjectedState")):
             key = getattr(part, "field", None)
             return lambda _, state: state[key] if key else state
-        if supplier := next(
-            (_SUPPLIERS[base] for base in kind.__mro__ if base in _SUPPLIERS), None
-        ):
+        if supplier := next((suppliers[base] for base in kind.__mro__ if base in suppliers), None):
             return supplier
     return None
 
@@ -121,15 +123,21 @@ def _given(value: Any) -> Any:
     return value
 
 
-def _graph_runtime() -> Runtime[Any]:
+def _prebuilt(name: str) -> Any:
+    return lazy.class_of("langgraph.prebuilt", name)
+
+
+def _graph_runtime() -> Any:
+    from langgraph.runtime import Runtime, get_runtime
+
     with suppress(RuntimeError, KeyError):
         return get_runtime() or Runtime()
     return Runtime()
 
 
-def _tool_runtime(ctx: ToolContext | None, state: Mapping[str, Any]) -> ToolRuntime[Any, Any]:
+def _tool_runtime(ctx: ToolContext | None, state: Mapping[str, Any]) -> Any:
     graph = _graph_runtime()
-    return ToolRuntime(
+    return _prebuilt("ToolRuntime")(
         state=state,
         context=context(ctx).deps if graph.context is None else graph.context,
         config=ensure_config(),
@@ -142,8 +150,10 @@ def _tool_runtime(ctx: ToolContext | None, state: Mapping[str, Any]) -> ToolRunt
 _SUPPLIERS: dict[type, Supplier] = {
     ToolContext: context,
     RunnableConfig: lambda *_: ensure_config(),
-    ToolRuntime: _tool_runtime,
     InjectedToolCallId: lambda ctx, _: call_id(context(ctx)),
-    InjectedStore: lambda *_: _given(_graph_runtime().store),
     InjectedToolArg: lambda *_: _given(None),
+}
+_GRAPH_SUPPLIERS: dict[str, Supplier] = {
+    "ToolRuntime": _tool_runtime,
+    "InjectedStore": lambda *_: _given(_graph_runtime().store),
 }

@@ -18,10 +18,10 @@ from types import SimpleNamespace
 from typing import Any
 
 from langchain_core.messages import HumanMessage, ToolMessage
-from langgraph.types import Command
 from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError, to_json, to_jsonable_python
 
+from loopcap import lazy
 from loopcap.blocking import call_user
 from loopcap.text import storable
 from loopcap.tools.arguments import deepcopy_json
@@ -127,7 +127,7 @@ class ResultReader:
         return ToolResult(text, ok=ok, files=self._files)
 
     def _text(self, value: Any) -> str:
-        if isinstance(value, Command):
+        if isinstance(value, lazy.class_of("langgraph.types", "Command")):
             return f"[A Command, which loopcap does not follow.] {self._text(value.update)}"
         if isinstance(value, ToolMessage):
             value = value.content

@@ -183,7 +183,9 @@ class Tool(BaseTool):
             values = deepcopy_json(args) if self.prepare else self._fitting(args)
             return {**values, **self.supply(self.function, self.suppliers, ctx, state)}
 
-        return await ResultReader().call(self.function, **await call_user(bind))
+        if inspect.iscoroutinefunction(self.function):
+            return await ResultReader().call(self.function, **await call_user(bind))
+        return await ResultReader().call(lambda: self.function(**bind()))
 
     def _fitting(self, args: dict[str, Any]) -> dict[str, Any]:
         try:
