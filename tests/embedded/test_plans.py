@@ -50,14 +50,14 @@ def ops(tmp_path, monkeypatch, db):
     def disk(host: str) -> str:
         if host not in ("web-1", "web-2"):
             raise ToolError("No such host.")
-        return "91% full" if host == "web-1" else "42% full"
+        return "91% full on 2026-01-31" if host == "web-1" else "42% full"
 
     def purge(host: str, days: int = 0) -> str:
         ops.purged.append(host)
         return "Purged."
 
     def run(message, plan, script=APPROVES, approval=False):
-        plans = [f" it\n{each}" for each in (plan if isinstance(plan, list) else [plan])]
+        plans = [f" it\n{each}" for each in plan] if isinstance(plan, list) else f" it\n{plan}"
         ops.server = ScriptedServer({"# To do:": plans} | script)
         monkeypatch.setattr(engine, "Server", lambda *_: ops.server)
         tools = [hosts, disk, tool(purge, approval=approval)]
@@ -83,7 +83,11 @@ def ops(tmp_path, monkeypatch, db):
         ("used == 'Full'", "'full'", "False", True),
         ("used != 'full'", "'filled'", "True", False),
         ("used != 'full'", "'empty'", "False", True),
+        ("used > 80", "'91%'", "False", True),
+        ("used < 80", "5", "True", False),  # nor 5
+        ("used > 80", "None", "True", False),
         ("used < '2026-02-01'", "'2026-01-31'", "False", True),
+        ("used < '2026-02-01'", "'2025-01-01'", "True", False),
         ("not used", "", "Unknown", False),
     ],
 )
@@ -97,7 +101,7 @@ def test_code_decides_a_condition_where_it_can(ops, condition, value, verdict, r
 
 
 LOOP = APPROVES | {
-    "ids(hosts())\n": '["web-1", "web-2", "web-9"]',
+    "ids(hosts())\n": '["web-1", "web-9", "web-2", "web-1", "we',
     "disk('web-1').used\n": "91",
     "disk('web-2').used\n": "42",
 }
@@ -136,6 +140,7 @@ def test_an_argument_that_needs_a_result_is_written_after_it(ops):
         ("purge('web-1')", {"Asked for:": " no"}),
         ("purge('web-1', 30)", APPROVES | {"comes from:": " nowhere"}),
         ("purge('db')", APPROVES | {"comes from:": " nowhere"}),
+        ("reboot('web-1')", APPROVES),
         ("pass  # I cannot reboot.", APPROVES),
     ],
 )
@@ -165,3 +170,23 @@ def test_a_plan_outlasts_an_approval_and_ends_at_a_rejection(ops, approved):
     decision = {"approve" if approved else "reject": [waiting.pending[0].id]}
     outcome = ops.agent.resume("t", **decision)
     assert [e.tool for e in outcome.evidence if e.ok] == (["purge", "disk"] if approved else [])
+
+
+@pytest.mark.parametrize(
+    ("revised", "purged"),
+    [("if disk('web-1').used > 80: purge('web-1')", ["web-1"]), ("purge('web-1')", [])],
+)
+def test_an_unsettled_plan_is_revised_but_keeps_a_condition(ops, revised, purged):
+    ops.run("Purge web-1 if over 80.", ["if hosts().used > 80: purge('web-1')", revised], LOOP)
+    assert ops.purged == purged
+
+
+def test_a_new_plan_does_not_repeat_an_action_in_other_words(ops):
+    ops.run("Purge web-1, look.", ["purge('web-1')\ndisk('web')", "purge('web-1', 1)\nhosts()"])
+    assert ops.purged == ["web-1"]
+
+
+def test_a_plan_that_loses_a_figure_is_written_again(ops):
+    second = {"over 95.\n": "if disk('web-1').used > 95: purge('web-1')"}
+    ops.run("Purge web-1 if over 95.", "purge('web-1')", LOOP | second)
+    assert not ops.purged

@@ -148,8 +148,14 @@ class Session:
         return done
 
     def complete(
-        self, slot: int, prompt: str, emit: Callable[[str], None] | None = None, **options: Any
+        self,
+        slot: int,
+        prompt: str,
+        emit: Callable[[str], None] | None = None,
+        until: Callable[[str], bool] | None = None,
+        **options: Any,
     ) -> Completion:
+        until = until or (None if "grammar" in options else _goes_in_circles)
         done = Completion()
         for event in self.events("/completion", slot, {"prompt": prompt, **options}):
             if text := event.get("content"):
@@ -159,7 +165,7 @@ class Session:
             done.cut = event.get("stop_type") == "limit"
             done.stop = event.get("stopping_word", "")
             done.tokens = event.get("tokens_predicted", 0)
-            if "grammar" not in options and _goes_in_circles(done.text):
+            if until and until(done.text):
                 done.cut = True
                 break
         return done

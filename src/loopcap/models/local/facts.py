@@ -19,8 +19,10 @@ from loopcap.models.local.steps import parsed
 
 _VALUE_TOKENS, _LIST_TOKENS = 24, 200
 _RESULT_CHARACTERS = 2000
-_SMALL = 20  # A count up to this, such as the length of a list, need be in no result.
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_SMALL = range(21)  # Such a number may have been counted, or written as a word.
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:]+)?|\d\d:\d\d")
+_WITH_UNIT = re.compile(r"""['"]?[$€£]?(-?\d+(?:,\d{3})*(?:\.\d+)?) ?[^\d'"]{0,12}['"]?""")
+_ITEM = re.compile(r"""(?:^\[|, )("(?:[^"\\]|\\.)*"|-?\d+)(?=[,\]])""")
 _ORDERS: dict[type, Callable[[Any, Any], bool]] = {
     ast.Lt: operator.lt,
     ast.LtE: operator.le,
@@ -40,8 +42,8 @@ _VERDICTS = {"True": True, "False": False, "Unknown": None}
 _ITEMS = {"type": "array", "items": {"type": ["string", "integer"]}, "maxItems": 64}
 
 
-class _UnbackedError(Exception):
-    """The model read a figure that no result holds."""
+class _UnsettledError(Exception):
+    """The results lack a figure that a comparison needs."""
 
 
 class Facts:
@@ -50,19 +52,25 @@ class Facts:
     def __init__(self, session: Session, request: Request, known: dict[str, str]) -> None:
         self._session, self._request, self._known = session, request, known
         self._said = [request.instructions, *(message.text for message in request.messages)]
+        self._found = [
+            request.instructions,
+            *(m.text for m in request.messages if m.type == "tool"),
+        ]
         self._prompt = ""
 
     def items(self, source: str) -> list[Any] | None:
         """Return the id or name of each item that a loop goes over, or None if that is unknown."""
         items = _literal(parsed(source))
         if not isinstance(items, list | tuple):
-            grammar = grammars.exactly(_ITEMS)
-            try:
-                items = json.loads(self._ask(f"ids({source})", _LIST_TOKENS, grammar=grammar))
-            except ValueError:
+            written = self._ask(
+                f"ids({source})", _LIST_TOKENS, grammar=grammars.exactly(_ITEMS), until=_repeats
+            )
+            if not (written.endswith("]") or _repeats(written)):
                 return None
             said = "\n".join(self._said).casefold()
-            items = [item for item in items if str(item).casefold() in said]
+            items = [
+                item for item in dict.fromkeys(_listed(written)) if str(item).casefold() in said
+            ]
         return list(items)
 
     def holds(self, condition: str) -> bool | None:
@@ -89,7 +97,7 @@ class Facts:
                 try:
                     if (verdict := self._compared(left, op, right)) is not None:
                         return verdict
-                except (_UnbackedError, ArithmeticError):
+                except (_UnsettledError, ArithmeticError):
                     return None
         grammar = grammars.one_of(_VERDICTS)
         return _VERDICTS.get(self._ask(f"bool({ast.unparse(node)})", 4, grammar=grammar))
@@ -106,13 +114,16 @@ class Facts:
         values = [self._value(left), self._value(right)]
         if all(map(_is_number, values)):
             # A limit that nobody gave may be in another unit, as 0.8 is for 80%.
-            if all(self._is_backed(limit) for limit in (one, other) if limit is not None):
+            limits = [limit for limit in (one, other) if _is_number(limit)]
+            if all(limit in _SMALL or _is_in(limit, self._said) for limit in limits):
                 return _ORDERS[type(op)](*values)
-        elif all(isinstance(value, str) for value in values):
-            if all(_ISO_DATE.fullmatch(value) for value in values):
-                return _ORDERS[type(op)](*values)
-            if isinstance(op, ast.Eq) and values[0].casefold() == values[1].casefold():
-                return True
+        elif all(isinstance(value, str) and _MOMENT.fullmatch(value) for value in values):
+            shared = min(map(len, values))  # A day is compared with the day of a timestamp.
+            return _ORDERS[type(op)](*(value.replace("T", " ")[:shared] for value in values))
+        elif not isinstance(op, ast.Eq):
+            raise _UnsettledError
+        elif None not in values and str(values[0]).casefold() == str(values[1]).casefold():
+            return True
         return None
 
     def _value(self, node: ast.expr) -> Any:
@@ -122,17 +133,13 @@ class Facts:
             parts = [self._value(node.left), self._value(node.right)]
             if all(map(_is_number, parts)):
                 return _SUMS[type(node.op)](*parts)
-        try:
-            value = _literal(parsed(self._ask(ast.unparse(node), _VALUE_TOKENS).strip()))
-        except (SyntaxError, ValueError):
-            return None
-        if _is_number(value) and not self._is_backed(value):
-            raise _UnbackedError
+        expression = ast.unparse(node)
+        value = _read(self._ask(expression, _VALUE_TOKENS).strip())
+        is_count = expression.startswith(("len(", "sum(")) and value in _SMALL
+        is_figure = _is_number(value) or (isinstance(value, str) and _MOMENT.fullmatch(value))
+        if is_figure and not is_count and not _is_in(value, self._found):
+            raise _UnsettledError
         return value
-
-    def _is_backed(self, number: float) -> bool:
-        is_count = isinstance(number, int) and abs(number) <= _SMALL
-        return is_count or not unverified(f"{abs(number):.15g}", self._said)
 
     def _ask(self, expression: str, tokens: int, **options: Any) -> str:
         if expression not in self._known:
@@ -142,7 +149,7 @@ class Facts:
                 CHECKING, self._prompt, n_predict=tokens, stop=["\n"], **options
             )
             self._session.written += done.tokens
-            self._prompt += f"{done.text}\n"
+            self._prompt = "" if done.cut else f"{self._prompt}{done.text}\n"
             self._known[expression] = done.text
         return self._known[expression]
 
@@ -160,6 +167,29 @@ def _literal(node: ast.expr) -> Any:
         return ast.literal_eval(node)
     except (ValueError, TypeError):
         return None
+
+
+def _read(written: str) -> Any:
+    if found := _WITH_UNIT.fullmatch(written):
+        return float(found[1].replace(",", ""))
+    try:
+        return _literal(parsed(written))
+    except (SyntaxError, ValueError):
+        return None
+
+
+def _listed(written: str) -> list[Any]:
+    """Return the whole items of a JSON list that may be cut off."""
+    return [json.loads(item) for item in _ITEM.findall(written)]
+
+
+def _repeats(written: str) -> bool:
+    """With nothing left to name, the model may begin again instead of ending the list."""
+    return len(set(items := _listed(written))) < len(items)
+
+
+def _is_in(figure: float | str, sources: list[str]) -> bool:
+    return not unverified(figure if isinstance(figure, str) else f"{abs(figure):.15g}", sources)
 
 
 def _is_number(value: Any) -> bool:

@@ -4,11 +4,14 @@ Asked for one call at a time, a small model drops an "if" and stops a lookup sho
 program, it seldom does either.
 """
 
+import builtins
 import json
 import keyword
 import re
+from collections.abc import Collection
 from typing import Any
 
+from loopcap.evidence import unverified
 from loopcap.models.examples import first_of_each
 from loopcap.models.local import primers, recap
 from loopcap.models.local.engine import PLANNING, Session
@@ -17,10 +20,11 @@ from loopcap.models.local.steps import Step, read_steps
 from loopcap.text import brief, call_text
 
 _PLAN_TOKENS = 250
+_SHORT_REQUEST = 400  # characters
 
 
-def write_plan(session: Session, request: Request) -> tuple[list[Step], str]:
-    """Return the plan's steps, and the model's reason if it leaves something undone."""
+def write_plan(session: Session, request: Request) -> tuple[list[Step], list[str]]:
+    """Return the plan's steps, and what it leaves undone, as thoughts of the model's."""
     lines = [_signature(tool) for tool in request.tools]
     if request.instructions:
         lines.append(f"# Instructions: {' '.join(request.instructions.split())}")
@@ -36,11 +40,32 @@ def write_plan(session: Session, request: Request) -> tuple[list[Step], str]:
     ]
     fixed, rest = "\n".join(lines) + "\n\n", "\n".join(f"# {line}" for line in told)
     prompt = session.begin_text(PLANNING, primers.PLANNING, fixed, rest)
-    limit = min(session.written + _PLAN_TOKENS, request.max_tokens)
-    code = session.fill(PLANNING, prompt, limit, stop=["\n\n"]).text.partition("\n")[2]
     names = {_identifier(tool["name"]): tool["name"] for tool in request.tools}
-    reason = re.search(r"^pass +# (.+)", code, re.MULTILINE)
-    return read_steps(code, names), reason[1] if reason else ""
+
+    def write(to_do: str) -> str:
+        limit = min(session.written + _PLAN_TOKENS, request.max_tokens)
+        text = to_do + session.fill(PLANNING, prompt + to_do, limit, stop=["\n\n"]).text
+        return text.partition("\n")[2]
+
+    def actions(code: str) -> list[Step]:
+        return [step for step in read_steps(code, names) if step.tool in request.actions]
+
+    code, asked = write(""), recap.asked(request)
+    lost = " ".join(figure for figure in unverified(asked, [code]) if figure[0].isdigit())
+    # Its summary of the request may have lost a limit, so it tries again without a summary.
+    if lost and actions(code) and len(asked) <= _SHORT_REQUEST:
+        second = write(session.defused(f" {asked}\n"))
+        limits = [condition for step in actions(second) for condition in step.conditions]
+        if not unverified(lost, limits) and len(actions(second)) <= len(actions(code)):
+            code = second
+    return read_steps(code, names), _left_undone(code, names)
+
+
+def _left_undone(code: str, tools: Collection[str]) -> list[str]:
+    called = re.findall(r"^ *(\w+)\(", code, re.MULTILINE)
+    missing = [name for name in called if name not in tools and not hasattr(builtins, name)]
+    reasons = re.findall(r"^pass +# (.+)", code, re.MULTILINE)
+    return reasons + [f"There is no tool named {name}." for name in missing]
 
 
 def _signature(tool: Tool) -> str:

@@ -6,6 +6,7 @@ They are the same for every agent, so they are read once on a computer and then 
 PLANNING = """\
 # Each request is handled with the fewest calls, using only the functions of its own app.
 # An id is never guessed: it comes from the request or from a lookup.
+# A result has any field that the request speaks of, so a condition uses the request's words.
 
 # App 1
 def list_zones(): "List the garden's zones."
@@ -18,7 +19,7 @@ if read_sensor("lawn").soil == "dry":
     water("lawn", 10)
 
 # Request: No watering yet, but is the orchard warmer than the lawn?
-# To do: only answer
+# To do: tell whether the orchard is warmer than the lawn
 read_sensor("orchard")
 read_sensor("lawn")
 
@@ -28,7 +29,7 @@ pass  # I cannot mow, as no function does that.
 
 # Earlier: How is the lawn? -> It is wet.
 # Request: And the patio?
-# To do: only answer
+# To do: tell how the patio is
 read_sensor("patio")
 
 # Request: Riega 5 minutos cada zona con menos del 30% de humedad, salvo el patio.
@@ -40,6 +41,11 @@ for zone in list_zones():
 # Request: Water the roses.
 # To do: water the roses
 pass  # I must ask for how many minutes.
+
+# Earlier: Water the roses. -> For how many minutes?
+# Request: Eight
+# To do: water the roses for 8 minutes
+water("roses", 8)
 
 # App 2
 def find_employee(name): "Find an employee by name."
@@ -61,7 +67,7 @@ pass  # I cannot change a date, as no function does that.
 
 # Request: How much leave has Bo got, and where is he travelling?
 # Called: get_leave(employee_id="Bo") -> Error: no such id
-# To do: only answer
+# To do: tell Bo's leave and trips
 bo = find_employee("Bo")
 get_leave(bo.employee_id)
 list_trips(bo.employee_id)
@@ -69,7 +75,7 @@ list_trips(bo.employee_id)
 # Request: Call off all of E2's unpaid trips, but don't text him.
 # To do: cancel each unpaid trip of E2
 for trip in list_trips("E2"):
-    if not trip.paid:
+    if trip.is_unpaid:
         cancel_trip(trip.trip_id)
 
 # Earlier: Where is E7 going? -> To Rome (T-8) and Riga (T-9).

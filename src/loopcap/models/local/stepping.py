@@ -1,8 +1,8 @@
 """Following a plan, one turn at a time. The steps that are left travel in the model's reply."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
-from itertools import takewhile
 from typing import Any
 
 from langchain_core.messages import AIMessage
@@ -19,6 +19,8 @@ from loopcap.text import call_text
 
 _KEY = "reasoning_plan"  # The history keeps those of a reply's fields that are named so.
 _MOST_FAILURES = 2
+_NOT_MET = "the condition is not met"
+_UNKNOWN = "the results do not tell whether the condition is met"
 _BARE = {"type", "title", "default", "enum"}
 _TYPES: dict[str, list[type]] = {
     "string": [str],
@@ -33,6 +35,7 @@ class Progress:
     steps: list[Step] = field(default_factory=list)
     known: dict[str, str] = field(default_factory=dict)  # what was read out of the results
     withheld: list[str] = field(default_factory=list)  # what is left undone, and why
+    may_revise: bool = True
 
     def fields(self) -> dict[str, Any]:
         return {_KEY: asdict(self)}
@@ -44,20 +47,46 @@ class Stepper:
         self._tools = {tool["name"]: tool for tool in request.allowed}
         self._made = [call for call, _ in recap.answered(request.since_request)]
         self.progress = _resumed(session, request)
-        self.progress.steps = list(takewhile(lambda s: s.tool in self._tools, self.progress.steps))
 
     def next_calls(self) -> list[Call]:
         """Return the calls of the next steps that may run. With none, it is time to answer."""
-        steps, calls = self.progress.steps, list[Call]()
-        while steps and (not calls or self._can_join(calls, steps[0])):
-            step = steps.pop(0)
-            facts = Facts(self._session, self._request, self.progress.known)
-            due = [each for each in self._unrolled(step, facts) if self._is_due(each, facts)]
-            for each in due[:1] if step.once and self._acts(step.tool) else due:
-                call = self._call(each)
+        calls: list[Call] = []
+        while (steps := self.progress.steps) and steps[0].tool in self._tools:
+            if calls and not self._can_join(calls, steps[0]):
+                break
+            for step in self._due(steps.pop(0)):
+                call = self._call(step)
                 if call not in (*self._made, *calls) and self._passes(call):
                     calls.append(call)
         return calls
+
+    def _due(self, step: Step) -> list[Step]:
+        """Return the step once for each item of its loops that meets its conditions."""
+        facts = Facts(self._session, self._request, self.progress.known)
+        unrolled = list(self._unrolled(step, facts))
+        if not self._acts(step.tool):
+            return unrolled  # A lookup can do no harm.
+        due = []
+        for each in unrolled:
+            verdict = next((v for v in map(facts.holds, each.conditions) if not v), True)
+            if verdict is None and self._revise(step.tool):
+                return []
+            if verdict:
+                due.append(each)
+            else:
+                self._withhold(each.code, _UNKNOWN if verdict is None else _NOT_MET)
+        return due[:1] if step.once else due
+
+    def _revise(self, action: str) -> bool:
+        """Plan once more, now that the results show their fields. A condition must remain."""
+        if not self.progress.may_revise:
+            return False
+        revised = _planned(self._session, self._request)
+        self.progress.may_revise = revised.may_revise = False
+        guarded = [bool(step.conditions) for step in revised.steps if step.tool == action]
+        if guarded and all(guarded):
+            self.progress = revised
+        return self.progress is revised
 
     def _acts(self, tool: str) -> bool:
         return tool in self._request.actions
@@ -76,17 +105,6 @@ class Stepper:
         else:
             for item in items:
                 yield from self._unrolled(step.for_item(item), facts)
-
-    def _is_due(self, step: Step, facts: Facts) -> bool:
-        """A lookup can do no harm, so only an action waits for its conditions."""
-        for condition in step.conditions if self._acts(step.tool) else ():
-            if not (verdict := facts.holds(condition)):
-                unknown = "the results do not tell whether the condition is met"
-                self._withhold(
-                    step.code, unknown if verdict is None else "the condition is not met"
-                )
-                return False
-        return True
 
     def _call(self, step: Step) -> Call:
         tool = self._tools[step.tool]
@@ -115,14 +133,26 @@ def _resumed(session: Session, request: Request) -> Progress:
     errors = [result for _, result in recap.answered(last) if result.status == "error"]
     if plan and not errors:
         steps = [Step(**step) for step in plan["steps"]]
-        return Progress(steps, dict(plan["known"]), list(plan["withheld"]))
+        return Progress(steps, dict(plan["known"]), list(plan["withheld"]), plan["may_revise"])
     failures = sum(r.status == "error" for _, r in recap.answered(request.since_request))
     # After a person's no, or an action that may have happened, another way is no cure.
     is_final = any(e.response_metadata.get("state", "failed") != "failed" for e in errors)
     if is_final or failures > _MOST_FAILURES:
         return Progress()
-    steps, reason = write_plan(session, request)
-    return Progress(steps, withheld=[reason] if reason else [])
+    return _planned(session, request)
+
+
+def _planned(session: Session, request: Request) -> Progress:
+    """A new plan starts from the top, and could send the same mail again in other words."""
+    steps, undone = write_plan(session, request)
+    ran = recap.answered(request.since_request)
+    done = Counter(call.name for call, result in ran if result.status != "error")
+    left = []
+    for step in steps:
+        done[step.tool] -= 1
+        if step.tool not in request.actions or step.loops or done[step.tool] < 0:
+            left.append(step)
+    return Progress(left, withheld=undone)
 
 
 def _fit(args: dict[str, Any], tool: Tool) -> bool:
