@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from loopcap import Agent, ToolError, tool
+from loopcap import Agent, Budget, ToolError, tool
 from loopcap.models.local import EmbeddedModel, engine
 
 APPROVES = {"Asked for:": " yes"}
@@ -56,13 +56,13 @@ def ops(tmp_path, monkeypatch, db):
         ops.purged.append(host)
         return "Purged."
 
-    def run(message, plan, script=APPROVES, approval=False):
+    def run(message, plan, script=APPROVES, approval=False, cycles=12):
         plans = [f" it\n{each}" for each in plan] if isinstance(plan, list) else f" it\n{plan}"
         ops.server = ScriptedServer({"# To do:": plans} | script)
         monkeypatch.setattr(engine, "Server", lambda *_: ops.server)
         tools = [hosts, disk, tool(purge, approval=approval)]
         ops.agent = Agent(tools, model=EmbeddedModel(str(weights)), db=db)
-        return ops.agent.run(message, thread_id="t")
+        return ops.agent.run(message, thread_id="t", budget=Budget(cycles=cycles))
 
     ops.run = run
     return ops
@@ -190,3 +190,10 @@ def test_a_plan_that_loses_a_figure_is_written_again(ops):
     second = {"over 95.\n": "if disk('web-1').used > 95: purge('web-1')"}
     ops.run("Purge web-1 if over 95.", "purge('web-1')", LOOP | second)
     assert not ops.purged
+
+
+@pytest.mark.parametrize("cycles", [2, 12])
+def test_a_model_that_would_go_on_calling_answers_without_its_tools(ops, cycles):
+    script = APPROVES | {"</think>\n": ['{"name', "Purged."]}
+    assert ops.run("Purge web-1.", "purge('web-1')", script, cycles=cycles).answer[:7] == "Purged."
+    assert "<tools>" not in ops.server.prompts[-1]

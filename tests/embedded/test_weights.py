@@ -39,7 +39,7 @@ def test_llama_cpp_splits_text_as_the_original_tokenizer_does(tmp_path):
     convert.convert(shards, config, tokenizer, "{{ messages }}", tmp_path / "m.gguf")
     with contextlib.closing(Server(tmp_path / "m.gguf", 256, tmp_path)) as server:
         tokens = server.ask("/tokenize", {"content": text})["tokens"]
-    assert tokens == Tokenizer.from_str(json.dumps(tokenizer)).encode(text).ids
+    assert tokens == Tokenizer.from_str(json.dumps(tokenizer)).compile().encode(text).ids
 
 
 def test_an_interrupted_conversion_leaves_nothing_and_two_starts_convert_once(cache, monkeypatch):

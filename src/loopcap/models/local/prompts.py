@@ -31,7 +31,8 @@ def with_tools(request: Request, form: Format) -> list[Turn]:
 
 def without_tools(request: Request, form: Format | None) -> list[Turn]:
     """Tell of calls only through their results, so that the model has none to imitate."""
-    turns = [_turn("system", request.instructions)]
+    examples = as_text([example for example in request.examples if not example.tool])
+    turns = [_turn("system", request.instructions, examples)]
     calls: dict[str | None, ToolCall] = {}
     for message in request.messages:
         if isinstance(message, AIMessage) and message.tool_calls:

@@ -78,7 +78,9 @@ def _calls_or_answer(session: Session, request: Request, form: Format, emit: Emi
         return _as_written(write_calls(session, request, form, opened))
     if request.may_call and request.think and form is formats.SMOLLM3 and request.messages:
         return _by_plan(session, request, form, prompt, emit)
-    if request.may_call and _opens_call(session, opened):
+    if _opens_call(session, opened):
+        if not request.may_call:  # It would write the call out as its answer.
+            return _answer(session, request, emit)
         return _as_written(write_calls(session, request, form, opened))
     said = _say(session, request, opened, emit)
     if said.stop == CALL:
