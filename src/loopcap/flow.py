@@ -23,7 +23,7 @@ from loopcap.graphs.serving import Serving
 from loopcap.graphs.transcript import closing
 from loopcap.hooks import ModelRequest, RunContext
 from loopcap.notes import is_request
-from loopcap.outcome import Ending
+from loopcap.outcome import Ending, Ticket
 from loopcap.runtime.endings import why_stopped
 from loopcap.runtime.run import Run, StopRun, running
 from loopcap.store.database import Database
@@ -31,9 +31,11 @@ from loopcap.tools.declare import prepared
 
 __all__ = [
     "AgentOptions",
+    "Ending",
     "Flow",
     "Nodes",
     "Serving",
+    "Ticket",
     "Visit",
     "is_request",
     "prepared",

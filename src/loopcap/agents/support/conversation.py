@@ -26,7 +26,7 @@ from loopcap.agents.support.shop.orders import Order
 from loopcap.agents.support.shop.refunds import Proposal
 from loopcap.agents.support.state import SupportNotes
 from loopcap.agents.support.tools import ACTIONS, ESCALATE, fault
-from loopcap.outcome import Ticket
+from loopcap.flow import Ticket
 
 CallNext = Callable[[ModelRequest], Awaitable[AIMessage]]
 

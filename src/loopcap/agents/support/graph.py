@@ -15,8 +15,7 @@ from loopcap.agents.support.shop.refunds import Proposal
 from loopcap.agents.support.state import SupportNotes, SupportState
 from loopcap.agents.support.tools import ACTIONS
 from loopcap.errors import UsageError
-from loopcap.flow import Flow, Nodes, Serving, Visit
-from loopcap.outcome import Ending
+from loopcap.flow import Ending, Flow, Nodes, Serving, Visit
 from loopcap.store import tickets as ticket_store
 from loopcap.store.database import Database
 

@@ -14,7 +14,7 @@ from loopcap.agents.support.shop.refusals import NeedsPerson
 from loopcap.agents.support.shop.sql import SAMPLE
 from loopcap.agents.support.state import SupportNotes
 from loopcap.agents.support.tools import ACTIONS, ESCALATE
-from loopcap.outcome import Ticket
+from loopcap.flow import Ticket
 from loopcap.store.tickets import id_for
 from loopcap.text import brief, call_text
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from loopcap.agents.support.phrases import question, say
 from loopcap.agents.support.shop.refunds import Proposal
 from loopcap.agents.support.tools import ACTIONS
-from loopcap.outcome import Ticket
+from loopcap.flow import Ticket
 from loopcap.store import helpdesk, history, threads
 from loopcap.store.database import Database
 from loopcap.store.helpdesk import (
