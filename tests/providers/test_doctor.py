@@ -61,7 +61,9 @@ def test_a_server_that_reads_slowly_is_no_fault(stand_in):
             finished.wait()
         return able(seen)
 
-    report = examine(stand_in(Chat, slow).name, "--timeout", "3")
+    server = stand_in(Chat, slow)
+    server.handle_error = lambda *_: None  # Nobody is left to read the late reply.
+    report = examine(server.name, "--timeout", "3")
     finished.set()
     assert (report["verdict"], "--timeout" in those("note", report)["window"]) == ("ok", True)
 
