@@ -154,7 +154,7 @@ class Run:
     def enter(self, call: Call) -> None:
         call.position, call.parent = len(self.ledger), self.parent
         self.ledger[call.id] = self.calls[call.id] = call
-        self.shared.entered.append(call)
+        self.shared.entered.append(copy(call))
 
     def state(self, kind: type[T]) -> T:
         """Return this run's one instance of a dataclass or pydantic model. Commits store it."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import sqlalchemy as sa
 
+from loopcap.store import driver
 from loopcap.store.schema import graph_rows
 
 _OF_THREAD = graph_rows.c.thread_id == sa.bindparam("thread")
@@ -23,7 +24,5 @@ def read(connection: sa.Connection, thread_id: str) -> dict[str, bytes]:
 def write(connection: sa.Connection, thread_id: str, changes: Mapping[str, bytes | None]) -> None:
     """Store each row, or delete it if its body is None."""
     rows = [{"thread": thread_id, "name": name, "body": body} for name, body in changes.items()]
-    if gone := [row for row in rows if row["body"] is None]:
-        connection.execute(_DELETE, gone)
-    if kept := [row for row in rows if row["body"] is not None]:
-        connection.execute(_PUT, kept)
+    driver.execute(connection, _DELETE, *(row for row in rows if row["body"] is None))
+    driver.execute(connection, _PUT, *(row for row in rows if row["body"] is not None))

@@ -258,7 +258,10 @@ class ToolGuard:
             call.settle_as("unattended")
         if call.has_result or call.state == "unknown":
             announce(run, call, repeatable=self.tool.repeatable)
-        await run.commit(calls=[call])
+        await self._save()
+
+    async def _save(self) -> None:
+        await self.run.commit(calls=[self.call])
 
 
 class _RefusedError(ToolError):

@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from hashlib import sha256
@@ -129,6 +130,8 @@ class NodeCall:
             raise visit.halt
         admit(run, {self.tool.name: self.tool}, [self.call])
         self._note()
+        if self.call.has_result:
+            await run.commit(calls=[self.call])
         return {}
 
     async def _refuse_change(self, unclaimed: Mapping[str, dict[str, Any]]) -> None:
@@ -240,6 +243,12 @@ class _NodeGuard(ToolGuard):
     async def _record(self) -> None:
         self.asker.store_value()  # in the same commit as the result
         await super()._record()
+
+    async def _save(self) -> None:
+        if not (self.is_read and self.call.has_result):
+            return await super()._save()
+        self.run.shared.entered.append(copy(self.call))  # If it is lost, it is read again.
+        return self.asker.visit.save_soon()
 
 
 class _Interrupted(Signal):

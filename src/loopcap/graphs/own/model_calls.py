@@ -135,7 +135,8 @@ class NodeRequest:
         options = with_offers(self.model, self.options, request.tools)
         chars = _size(run, messages) + len(to_json(request.tools, fallback=str))
         estimate = math.ceil(chars / window.CHARS_PER_TOKEN)
-        prices = run.shared.caches.setdefault(("prices", guard.name), guard.prices)
+        prices = run.shared.caches.get(key := ("prices", guard.name)) or guard.prices
+        run.shared.caches[key] = prices
         spending.allowance(run, prices, estimate + self.visit.counts["tokens in flight"])
         run.usage.cycles += 1
         run.emit(ModelCalled(model=guard.name, cycle=run.usage.cycles))

@@ -1,6 +1,5 @@
 """The checkpointer that a user's graph runs with. It also counts and bounds the graph's steps."""
 
-import asyncio
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,11 +16,10 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
 from loopcap.errors import UsageError
-from loopcap.graphs.own.visit import Place, Visit
+from loopcap.graphs.own.visit import Visit
 from loopcap.runtime.run import StopRun
 
-# The next checkpoint usually follows a task's results at once, and takes them to disk with it.
-_WRITES_WAIT_SECONDS = 0.05
+_EDGE = "branch:to:"
 
 
 class Saver(BaseCheckpointSaver[int]):
@@ -29,6 +27,7 @@ class Saver(BaseCheckpointSaver[int]):
         super().__init__()
         self.interrupts: dict[str, Interrupt] = {}
         self._visit, self._memory, self._turn = visit, visit.memory, turn
+        self._at_tools: set[str] = set()  # the graphs whose open step has only ToolNodes
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         if (saved := self._memory.checkpoint(_namespace(config))) is None:
@@ -45,7 +44,7 @@ class Saver(BaseCheckpointSaver[int]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         if self._keep(_namespace(config), checkpoint, metadata):
-            self._visit.enter(self._commit)
+            self._visit.enter(self._visit.save)
         return _at(config, checkpoint)
 
     def put_writes(
@@ -65,7 +64,7 @@ class Saver(BaseCheckpointSaver[int]):
             self._memory.put_writes(_namespace(config), task_id, writes)
         except UsageError as error:
             visit.halt = visit.halt or error
-        visit.soon(self._commit_later)
+        visit.save_soon()
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return self.get_tuple(config)
@@ -78,7 +77,7 @@ class Saver(BaseCheckpointSaver[int]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         if self._keep(_namespace(config), checkpoint, metadata):
-            await self._visit.aenter(self._commit)
+            await self._visit.aenter(self._visit.save)
         return _at(config, checkpoint)
 
     async def aput_writes(
@@ -91,7 +90,7 @@ class Saver(BaseCheckpointSaver[int]):
         self.put_writes(config, writes, task_id)
 
     def _keep(self, namespace: str, checkpoint: Checkpoint, metadata: CheckpointMetadata) -> bool:
-        """Take a checkpoint, unless its step is unfinished. Return whether a node led to it."""
+        """Take a checkpoint, unless its step is unfinished. Return whether to save it now."""
         visit = self._visit
         if visit.is_closed or namespace in visit.unfinished:
             self._refuse(namespace)
@@ -105,24 +104,24 @@ class Saver(BaseCheckpointSaver[int]):
             visit.halt = visit.halt or StopRun("steps")
         if visit.halt:
             self._refuse(namespace)
-        return is_step
+        # A ToolNode has no effect but through the ledger, whose commits take the checkpoint along.
+        was_tools, due = namespace in self._at_tools, _due(checkpoint)
+        is_tools = bool(due) and due <= visit.found.tool_nodes
+        (self._at_tools.add if is_tools else self._at_tools.discard)(namespace)
+        if was_tools or is_tools:
+            visit.save_soon()
+        return is_step and not (was_tools or is_tools)
 
     def _refuse(self, namespace: str) -> None:
         self._visit.leave_unfinished(namespace)
         raise GraphInterrupt
 
-    async def _commit(self, _: Place) -> None:
-        await self._visit.run.commit()
-        self._visit.run.stop_if_draining()
 
-    def _commit_later(self) -> None:
-        visit, steps = self._visit, self._visit.progress.steps
-
-        def commit() -> None:
-            if self._memory.has_changes and visit.progress.steps == steps and not visit.is_closed:
-                visit.start(self._commit)
-
-        asyncio.get_running_loop().call_later(_WRITES_WAIT_SECONDS, commit)
+def _due(checkpoint: Checkpoint) -> set[str]:
+    values = checkpoint["channel_values"]
+    sent = {send.node for send in values.get("__pregel_tasks", ())}
+    joins = {key for key in checkpoint["updated_channels"] or () if key.startswith("join:")}
+    return sent | joins | {key.removeprefix(_EDGE) for key in values if key.startswith(_EDGE)}
 
 
 def _namespace(config: RunnableConfig) -> str:

@@ -33,6 +33,7 @@ class Survey:
     tools: dict[str, BaseTool] = field(default_factory=dict)  # that the guards will see
     marked: Collection[str] = ()  # the names that the user gave marks
     nodes: set[str] = field(default_factory=set)  # of subgraphs too
+    tool_nodes: set[str] = field(default_factory=set)  # names that only ToolNodes have
     stops_before: set[str] = field(default_factory=set)  # LangGraph's static interrupts
     has_breakpoints: bool = False
     has_tool_node: bool = False
@@ -65,6 +66,8 @@ def survey(app: Pregel[Any, Any, Any, Any], marked: Collection[str]) -> Survey:
             found.tools = {**each.tools_by_name, **found.tools}
         found.unwraps_tools |= _mentions(each, "func", "coroutine", "_run", "_arun")
         found.is_async |= _needs_async(each)
+    nodes = [item for each in objects if isinstance(each, Pregel) for item in each.nodes.items()]
+    found.tool_nodes = found.nodes - {name for name, n in nodes if type(n.bound) is not ToolNode}
     takes_all = makes_tool_node or (found.binds_tools and not found.has_tool_node)
     for tool in [each for each in objects if isinstance(each, BaseTool)]:
         if takes_all or isinstance(tool, Tool) or tool.name in marked:

@@ -19,7 +19,7 @@ from loopcap.blocking import Signal, drop_error, on_loop, spare_loop, users_loop
 from loopcap.graphs.loop import Loop
 from loopcap.graphs.own.memory import Memory
 from loopcap.graphs.own.survey import Survey
-from loopcap.runtime.run import DrainedError, Run, StopRun, at_node, running
+from loopcap.runtime.run import STAGED_SECONDS, DrainedError, Run, StopRun, at_node, running
 from loopcap.tools.guard import Paused
 from loopcap.tools.tool import Tool
 
@@ -98,6 +98,7 @@ class Visit:
         }
         self.calls_seen = len(ledger)  # at the last model call
         self._unclaimed: dict[tuple[str, int], dict[str, dict[str, Any]]] = {}
+        self._saves_soon = False
         self._home = asyncio.get_running_loop()
         self._working: set[asyncio.Task[Any]] = set()
 
@@ -115,9 +116,21 @@ class Visit:
         """Call a function on the guards' loop, from any thread."""
         self._home.call_soon_threadsafe(lambda: self.is_closed or function())
 
-    def start(self, work: Work) -> None:
-        """Begin guarded work that no node waits for."""
-        self._begin(work, Place(), None)
+    def save_soon(self) -> None:
+        """Leave changes for the next commit, from any thread. If none comes at once, make one."""
+
+        def save() -> None:
+            self._saves_soon = False
+            if (self.memory.has_changes or self.run.shared.entered) and not self.is_closed:
+                self._begin(self.save, Place(), None)
+
+        if not self._saves_soon:
+            self._saves_soon = True
+            self.soon(lambda: self._home.call_later(STAGED_SECONDS, save))
+
+    async def save(self, _: Place) -> None:
+        await self.run.commit()
+        self.run.stop_if_draining()
 
     def check(self, place: Place) -> None:
         """Raise if nothing new may begin here. A tool that has begun is given the chance to end."""
