@@ -82,9 +82,23 @@ def test_damage_gets_the_policy_and_a_person_but_no_file_name(chat):
 
 
 def test_a_cancellation_of_what_is_being_returned_goes_to_a_person(chat):
-    talk = chat(HEADPHONES, reads("cancel: Wireless Headphones"))
-    reasons = [talk.say(text).reason for text in ("Return the headphones", "yes", "Cancel that")]
-    assert reasons == [None, None, "needs_person"]
+    talk = chat(HEADPHONES)
+    assert [talk.say(text).reason for text in ("Return the headphones", "yes")] == [None, None]
+    later = chat(reads("cancel: order 1001"), thread="later")
+    assert later.say("Cancel the one with the headphones").reason == "needs_person"
+
+
+@pytest.mark.parametrize(("replies", "reason"), [([], None), (["yes"], "requested")])
+def test_to_cancel_right_after_a_return_is_never_an_offer_on_another_order(chat, replies, reason):
+    talk = chat(HEADPHONES, reads("cancel: unspecified"))
+    *_, last = [talk.say(text) for text in ("Return the headphones", *replies, "Cancel that")]
+    assert (last.pending, last.reason) == ([], reason)
+
+
+def test_a_request_that_names_nothing_is_about_the_order_just_discussed(chat):
+    talk = chat(reads("track: Desk Lamp"), reads("cancel: unspecified"))
+    talk.say("Where is the lamp?")
+    assert talk.say("Cancel it").answer.startswith("Order 1002 is shipped, so I can't cancel it")
 
 
 def test_a_ticket_beside_an_offer_is_filed_at_once_and_the_yes_still_counts(chat, database):
@@ -96,8 +110,12 @@ def test_a_ticket_beside_an_offer_is_filed_at_once_and_the_yes_still_counts(chat
     assert len(tickets.list_tickets(database)) == 1
 
 
-def test_a_part_of_an_order_is_not_cancelled(chat):
-    outcome = chat(reads("cancel: Pour-Over Kettle", "remove: Coffee Mug")).say("Not the kettle")
+@pytest.mark.parametrize(
+    "requests",
+    [["cancel: Pour-Over Kettle (only this)"], ["cancel: order 1003", "remove: Coffee Mug"]],
+)
+def test_a_part_of_an_order_is_not_cancelled(chat, requests):
+    outcome = chat(reads(*requests)).say("Not the kettle")
     assert (outcome.pending, outcome.answer[:31]) == ([], "I can only cancel a whole order")
 
 

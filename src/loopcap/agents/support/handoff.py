@@ -55,7 +55,7 @@ async def ticket_for(
         "Needs": [f"- {brief(str(need), 300)}" for need in needs if need],
         "Orders": wording.listing(orders).splitlines(),
         "Tried": [_in_words(call) for call in now.calls[:20] if call.tool != ESCALATE],
-        "Earlier": [f"- {brief(e.request, 200)!r} got {brief(e.answer, 200)!r}" for e in before],
+        "Earlier": list(map(_recalled, before)),
     }
     summary = [
         f"Customer: {customer_id}",
@@ -85,6 +85,13 @@ def held_notice(ticket: Ticket, count: int, language: str) -> str:
     """Acknowledge the count-th message on an open ticket, in other words than the one before."""
     key = "held" if count < 2 else "held_still" if count % 2 else "held_again"
     return say(language, key, ticket=ticket.id, count=count)
+
+
+def _recalled(exchange: Exchange) -> str:
+    got = (
+        "an offer, which was not confirmed" if exchange.offer else repr(brief(exchange.answer, 200))
+    )
+    return f"- {brief(exchange.request, 200)!r} got {got}"
 
 
 def _attempt(call: Made) -> dict[str, str]:

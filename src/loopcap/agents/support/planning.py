@@ -11,6 +11,7 @@ from loopcap.agents.support.shop.orders import Order
 from loopcap.agents.support.tools import ACTIONS, ESCALATE
 
 _ACTING = ("return", "cancel", "remove")
+_SAME_ACTION = (("start_return", "return"), ("cancel_order", "cancel"))
 _POLICIES = {"damaged": "an item arrived damaged or broken", "exchange": "exchange an item"}
 _CAN_DO = "track an order, return or cancel it, explain our policies, or get you a person"
 # Two wordings each, so that no answer is the one before.
@@ -49,6 +50,7 @@ class Situation:
 
 def plan(requests: Sequence[Request], now: Situation) -> tuple[list[Asked], str]:
     """Return the calls to make, and what to say besides their results."""
+    requests = [_following_up(request, now) for request in requests]
     if now.offer and not any(call.is_decided for e in now.before for call in e.calls):
         # Nothing is done yet, so to take it back is to turn it down.
         requests = [replace(r, kind="no") if r.kind == "undo" else r for r in requests]
@@ -78,7 +80,7 @@ def _calls(request: Request, now: Situation) -> list[Asked]:
         "cancel": ("cancel_order", which),
         "remove": ("cancel_order", {**which, "part": True}),
         "list": ("list_orders", {}),
-        "policy": ("search_policy", {"question": request.gist}),
+        "policy": ("search_policy", {"question": f"{request.gist}\n{now.message[:300]}"}),
     }
     return [calls[request.kind]] if request.kind in calls else []
 
@@ -111,6 +113,35 @@ def _kept_offer(calls: Sequence[Asked], kinds: set[str], now: Situation) -> list
             if any(call.tool in ACTIONS for call in exchange.calls):
                 return exchange.offer
     return now.offer
+
+
+def _following_up(request: Request, now: Situation) -> Request:
+    """Take a request that names nothing to be about what the last exchange was about."""
+    last = now.before[-1].calls if now.before else []
+    is_vague = not (request.order or request.item)
+    for call in last:
+        if call.tool in ACTIONS and (call.is_unanswered_offer or call.state == "done"):
+            is_offered_again = (call.tool, request.kind) in _SAME_ACTION and is_vague
+            if is_offered_again and call.is_unanswered_offer:
+                return replace(request, kind="yes")
+            about = {order.id for order in naming.named(now.orders, _reference(call.args))}
+            is_about_it = not about.isdisjoint(_ids(request, now.orders))
+            if (call.tool, request.kind) == ("start_return", "cancel") and is_about_it:
+                return replace(request, kind="undo")  # The return, and not some order.
+    found = " ".join(call.result for call in last if call.state == "done")
+    discussed = [order for order in now.orders if naming.is_mentioned(order, found)]
+    if not (is_vague and len(discussed) == 1 and request.kind in (*_ACTING, "arrival", "details")):
+        return request
+    if request.kind == "return" and discussed[0].items[1:]:
+        return request  # An order's number would mean all of its items.
+    return replace(request, order=discussed[0].id)
+
+
+def _reference(args: dict[str, Any]) -> str | None:
+    """Return what an earlier call named. Its items may be a list or text."""
+    items = args.get("items")
+    first = items[0].get("item") if items and isinstance(items, list) else items
+    return str(named) if (named := args.get("order") or first) else None
 
 
 def _overrules(request: Request, other: Request, now: Situation) -> bool:

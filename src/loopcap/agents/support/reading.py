@@ -44,7 +44,7 @@ _VAGUE = {
 _LINE = re.compile(
     r"- (?P<gist>[^=]*)=> (?P<kind>\w+)"
     r"(: (order (?P<order>.+)|(?P<item>.+?)( from order (?P<source>.+?))?"
-    r"( \((all|only (?P<count>\d{1,4}))\))?))?"
+    r"( \((all|all of the order|(?P<part>only this)|only (?P<count>\d{1,4}))\))?))?"
 )
 _NUMBER = re.compile(r"(?<![\w.,$€£-])[A-Za-z]{0,4}-?\d{3,20}(?![\w-]|[.,]\d)")
 
@@ -74,14 +74,19 @@ def grammar(orders: Sequence[Order], message: str) -> str:
                 units[f"{shown} from order {wording.label(order.id)}"] = item.quantity
     counted = (f'{_any_of([name])} " (" COUNT ")"' for name, most in units.items() if most > 1)
     single = [name for name, most in units.items() if most == 1]
-    kinds = _any_of([kind for kind in (*ABOUT_AN_ORDER, *FOR_A_PERSON) if kind != "return"])
+    parts = {wording.label(n) for order in orders if order.items[1:] for n in order.lines}
+    alone = [name for name in units if name not in parts]
+    scoped = (f'{_any_of([name])} " (" SCOPE ")"' for name in units if name in parts)
+    kinds = _any_of([k for k in (*ABOUT_AN_ORDER, *FOR_A_PERSON) if k not in ("return", "cancel")])
     rules = {
         "start": f"({_any_of(LANGUAGES)}) line{{1,{MAX_REQUESTS}}}",
         "line": f'"\\n- " GIST "=> " (about | {_any_of(GENERAL)})',
-        "about": f'({kinds}) ": " TARGET | "return: " RETURNED',
+        "about": f'({kinds}) ": " TARGET | "return: " RETURNED | "cancel: " CANCELLED',
         "GIST": "/[^=\\n]{3,80}/",
         "TARGET": _any_of([*whole, *units]),
         "RETURNED": " | ".join([_any_of([*whole, *single]), *counted]),
+        "CANCELLED": " | ".join([_any_of([*whole, *alone]), *scoped]),
+        "SCOPE": '"all of the order" | "only this"',
         "COUNT": '"all" | /only [1-9][0-9]{0,3}/',
     }
     return "\n".join(["%llguidance {}", *(f"{name}: {rule}" for name, rule in rules.items())])
@@ -97,7 +102,8 @@ def parse(text: str) -> tuple[str, list[Request]]:
             return language, []
         order, item = _VAGUE.get(found["item"], (found["order"] or found["source"], found["item"]))
         quantity = int(found["count"]) if found["count"] else None
-        requests.append(Request(found["kind"], found["gist"].strip(), order, item, quantity))
+        kind = "remove" if found["part"] else found["kind"]
+        requests.append(Request(kind, found["gist"].strip(), order, item, quantity))
     return language, requests
 
 

@@ -10,6 +10,7 @@ from loopcap.store.database import Database
 
 NOT_COVERED = "I can't find that in our policies."
 _CANDIDATES = 3
+_WORDINGS = 3
 
 
 class Policies:
@@ -20,13 +21,15 @@ class Policies:
         self._indexing = threading.Lock()
 
     def quote(self, question: str, passages: int = 1) -> str:
+        """Quote what fits the question. Each of its lines is another wording, tried in turn."""
         with self._indexing:
             if (current := sql.policies(self._db, self._shop)) != self._indexed:
                 retriever = Retriever()
                 for name, text in current.items():
                     retriever.add(name, text)
                 self._retriever, self._indexed = retriever, current
-        ranked = self._retriever.search(question, _CANDIDATES) if self._indexed else []
+        wordings = question.splitlines()[:_WORDINGS] if self._indexed else []
+        ranked = next(filter(None, (self._retriever.search(w, _CANDIDATES) for w in wordings)), [])
         if not ranked:
             raise ToolError(f"{NOT_COVERED} If you like, ask me for a person.")
         # A question that names a section, as "payment" or "warranty" does, gets that one too.
