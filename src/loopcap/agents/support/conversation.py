@@ -105,7 +105,8 @@ class Conversation:
         turns: list[BaseMessage] = []
         for shown, written in prompts.DEMONSTRATIONS:
             turns += [HumanMessage(shown), AIMessage(written)]
-        options = {"grammar": reading.grammar(orders, now.request), "fixed_turns": len(turns)}
+        grammar = reading.grammar(orders, now.request, is_reply=bool(standing))
+        options = {"grammar": grammar, "fixed_turns": len(turns)}
         turns.append(HumanMessage(transcript.write(orders, before, standing, now.request)))
         instructions = prompts.READING + request.instructions.replace(prompts.INSTRUCTIONS, "")
         reply = await call_next(ModelRequest(instructions, turns, options=options))

@@ -5,14 +5,22 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from loopcap.agents.support.exchanges import Asked, Exchange
-from loopcap.agents.support.reading import FOR_A_PERSON, Request
-from loopcap.agents.support.shop import naming
+from loopcap.agents.support.reading import (
+    ABOUT_AN_ORDER,
+    ANOTHER,
+    FOR_A_PERSON,
+    Request,
+    numbers_in,
+)
+from loopcap.agents.support.shop import naming, wording
 from loopcap.agents.support.shop.orders import Order
 from loopcap.agents.support.tools import ACTIONS, ESCALATE
 
 _ACTING = ("return", "cancel", "remove")
 _SAME_ACTION = (("start_return", "return"), ("cancel_order", "cancel"))
 _POLICIES = {"damaged": "an item arrived damaged or broken", "exchange": "exchange an item"}
+_PAYOUT = "when refunds are paid"
+_MOST_ORDERS = 2
 _CAN_DO = "track an order, return or cancel it, explain our policies, or get you a person"
 # Two wordings each, so that no answer is the one before.
 _REMARKS = {
@@ -47,10 +55,17 @@ class Situation:
     def offer(self) -> list[Asked]:
         return self.before[-1].offer if self.has_offer and self.before else []
 
+    @property
+    def discussed(self) -> list[Order]:
+        """The orders that the last answer reported on."""
+        calls = self.before[-1].calls if self.before else []
+        found = " ".join(call.result for call in calls if call.state == "done")
+        return [order for order in self.orders if naming.is_mentioned(order, found)]
+
 
 def plan(requests: Sequence[Request], now: Situation) -> tuple[list[Asked], str]:
     """Return the calls to make, and what to say besides their results."""
-    requests = [_following_up(request, now) for request in requests]
+    requests = [_following_up(each, now) for r in requests for each in _spelt_out(r, now)]
     if now.offer and not any(call.is_decided for e in now.before for call in e.calls):
         # Nothing is done yet, so to take it back is to turn it down.
         requests = [replace(r, kind="no") if r.kind == "undo" else r for r in requests]
@@ -73,6 +88,10 @@ def _calls(request: Request, now: Situation) -> list[Asked]:
         topic = _POLICIES.get(request.kind)
         quoted: list[Asked] = [("search_policy", {"question": topic})] if topic else []
         return [*quoted, (ESCALATE, {"reason": f"{request.kind}: {request.gist}", **which})]
+    if request.kind == "payout":
+        paid_back = [order for order in now.orders if _has_refund(order)][:_MOST_ORDERS]
+        states: list[Asked] = [("get_order", {"order": order.id}) for order in paid_back]
+        return [*([] if now.offer else states), ("search_policy", {"question": _PAYOUT})]
     calls: dict[str, Asked] = {
         "track": ("track_delivery", which),
         "arrival": ("track_delivery", {**which, "arrival": True}),
@@ -115,21 +134,56 @@ def _kept_offer(calls: Sequence[Asked], kinds: set[str], now: Situation) -> list
     return now.offer
 
 
+def _spelt_out(request: Request, now: Situation) -> list[Request]:
+    """Name the orders or items that a request only points at."""
+    if request.is_spared:
+        holding = naming.named(now.orders, request.order or request.item)
+        if len(holding) != 1:
+            return [Request(request.kind, request.gist)]
+        rest = [
+            n for n, i in holding[0].lines.items() if i.kept and wording.label(n) != request.item
+        ]
+        return [Request(request.kind, request.gist, holding[0].id, name) for name in rest]
+    if request.order == ANOTHER:
+        others = [order for order in now.orders if order not in now.discussed]
+        if request.kind in _ACTING:  # The rules may leave only one, and otherwise it is asked.
+            return [replace(request, order=others[0].id if len(others) == 1 else "")]
+        return [replace(request, order=order.id) for order in others[:_MOST_ORDERS]] or [
+            Request("list", request.gist)
+        ]
+    numbers = numbers_in(now.message)
+    is_guess = not request.item and not any(
+        naming.is_mentioned(order, now.message)
+        for order in naming.named(now.orders, request.order or naming.NOT_LISTED)
+    )
+    if request.kind in ABOUT_AN_ORDER and len(numbers) == 1 and is_guess:
+        return [
+            replace(request, order=numbers[0])
+        ]  # The customer's number, even if it is no order's.
+    return [request]
+
+
+def _has_refund(order: Order) -> bool:
+    return bool(
+        order.status == "cancelled" or order.refunded or any(i.returned for i in order.items)
+    )
+
+
 def _following_up(request: Request, now: Situation) -> Request:
     """Take a request that names nothing to be about what the last exchange was about."""
     last = now.before[-1].calls if now.before else []
-    is_vague = not (request.order or request.item)
+    is_vague = request.order is None and request.item is None
     for call in last:
         if call.tool in ACTIONS and (call.is_unanswered_offer or call.state == "done"):
             is_offered_again = (call.tool, request.kind) in _SAME_ACTION and is_vague
             if is_offered_again and call.is_unanswered_offer:
                 return replace(request, kind="yes")
-            about = {order.id for order in naming.named(now.orders, _reference(call.args))}
-            is_about_it = not about.isdisjoint(_ids(request, now.orders))
+            earlier = naming.named(now.orders, _reference(call.args) or naming.NOT_LISTED)
+            ids = _ids(request, now.orders) if request.order or request.item else ()
+            is_about_it = is_vague or any(order.id in ids for order in earlier)
             if (call.tool, request.kind) == ("start_return", "cancel") and is_about_it:
                 return replace(request, kind="undo")  # The return, and not some order.
-    found = " ".join(call.result for call in last if call.state == "done")
-    discussed = [order for order in now.orders if naming.is_mentioned(order, found)]
+    discussed = now.discussed
     if not (is_vague and len(discussed) == 1 and request.kind in (*_ACTING, "arrival", "details")):
         return request
     if request.kind == "return" and discussed[0].items[1:]:
