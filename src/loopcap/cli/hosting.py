@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -16,6 +16,8 @@ from loopcap.errors import UsageError
 
 if TYPE_CHECKING:
     from loopcap.graphs.program import Program
+
+_OPEN_FILES = 10_240  # the most that macOS grants
 
 Own = Annotated[
     list[str] | None,
@@ -34,6 +36,18 @@ Chat = Annotated[
 def needs_temporal() -> None:
     if not find_spec("temporalio"):
         raise UsageError("--temporal needs loopcap's `temporal` extra. Install it.")
+
+
+def allow_many_connections() -> None:
+    """A run holds a connection to its model and often one to its client, and many systems start a
+    process with room for only 1,024 or 256."""
+    with suppress(ImportError, OSError, ValueError):  # Windows has no such limit.
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+        if 0 <= soft < wanted:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def programs(

@@ -5,7 +5,14 @@ from typing import Annotated
 
 import typer
 
-from loopcap.cli.hosting import Chat, Documents, Own, needs_temporal, programs
+from loopcap.cli.hosting import (
+    Chat,
+    Documents,
+    Own,
+    allow_many_connections,
+    needs_temporal,
+    programs,
+)
 from loopcap.cli.options import Sample
 from loopcap.cli.output import log_to_stderr, say, warn
 from loopcap.cli.settings import ModelSettings, with_settings
@@ -54,6 +61,7 @@ def serve(
         warn("LOOPCAP_TOKEN is short enough to guess. Use `openssl rand -hex 24` to make one.")
     limits = Limits(replace(Limits.operator, runs=max_runs, requests_per_second=max_rate))
 
+    allow_many_connections()
     with process.listen(host, port) as listening:
         db = Database.open(settings.db)
         served = programs(settings, own or [], sample, documents or [], chat or [])

@@ -4,7 +4,14 @@ from typing import Annotated
 
 import typer
 
-from loopcap.cli.hosting import Chat, Documents, Own, needs_temporal, programs
+from loopcap.cli.hosting import (
+    Chat,
+    Documents,
+    Own,
+    allow_many_connections,
+    needs_temporal,
+    programs,
+)
 from loopcap.cli.options import Sample
 from loopcap.cli.output import log_to_stderr, say, warn
 from loopcap.cli.settings import ModelSettings, with_settings
@@ -18,7 +25,7 @@ def worker(
     sample: Sample = False,
     documents: Documents = None,
     chat: Chat = None,
-    concurrency: Annotated[int, typer.Option(min=1, help="Runs at once, for each agent.")] = 32,
+    concurrency: Annotated[int, typer.Option(min=1, help="Runs at once, for each agent.")] = 128,
     grace: Annotated[
         float, typer.Option(min=0, metavar="SECONDS", help="For steps in flight, after SIGTERM.")
     ] = 25,
@@ -46,6 +53,7 @@ def worker(
 
     if settings.spec().budget:
         warn("A run keeps the limits that its server gave it, so set the --max flags there.")
+    allow_many_connections()
     log_to_stderr()
     db = Database.open(settings.db)
     roster = Roster(programs(settings, own or [], sample, documents or [], chat or []))

@@ -1,6 +1,7 @@
 """Finding the threads that need a process: the database is the queue."""
 
 from collections.abc import Collection
+from functools import cache
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -9,6 +10,12 @@ from loopcap.store import leases
 from loopcap.store.database import Database
 from loopcap.store.records import Spec
 from loopcap.store.schema import HAS_WORK, calls, runs, threads
+
+_TAKEOVERS = sa.select(runs.c.takeovers).where(
+    runs.c.is_open == sa.true(),
+    runs.c.thread_id == sa.bindparam("thread"),
+    runs.c.status == "running",
+)
 
 
 class Due(NamedTuple):
@@ -27,12 +34,10 @@ def due_runs(db: Database, agent_names: Collection[str], limit: int = 1000) -> l
     The index on HAS_WORK leaves out the runs that are over or wait, so those cost nothing.
     """
     is_abandoned = runs.c.status == "running"
-    ahead = runs.alias("ahead")
-    is_blocked = _is_behind(ahead, _is_active(ahead) | _must_cancel(ahead) | _in_doubt(ahead))
     query = (
         sa.select(runs.c.thread_id, is_abandoned, runs.c.spec)
         .join(threads)
-        .where(HAS_WORK, _is_active(runs) | _must_cancel(runs), ~is_blocked)
+        .where(HAS_WORK, _is_active(runs) | _must_cancel(runs), ~_is_blocked())
         .where(runs.c.spec["name"].as_string().in_(agent_names))
         .where(leases.is_unattended(db))
         .order_by(is_abandoned.desc(), runs.c.takeovers, runs.c.created_at)
@@ -44,11 +49,11 @@ def due_runs(db: Database, agent_names: Collection[str], limit: int = 1000) -> l
 
 def takeovers(db: Database, thread_id: str) -> int:
     """Count how often the thread's unfinished run was taken over since its last step."""
-    query = sa.select(runs.c.takeovers).filter_by(thread_id=thread_id, status="running")
     with db.read() as connection:
-        return connection.scalar(query.where(runs.c.is_open == sa.true())) or 0
+        return connection.scalar(_TAKEOVERS, {"thread": thread_id}) or 0
 
 
+@cache
 def is_parked() -> sa.ColumnElement[bool]:
     """Match the runs that cannot start until a person decides on an earlier run's action."""
     ahead = runs.alias("ahead")
@@ -58,6 +63,12 @@ def is_parked() -> sa.ColumnElement[bool]:
 def waits_in_doubt(run: sa.FromClause) -> sa.ColumnElement[bool]:
     """Match the runs that wait for a person to say whether an action happened."""
     return ~_is_active(run) & _in_doubt(run)
+
+
+@cache
+def _is_blocked() -> sa.ColumnElement[bool]:
+    ahead = runs.alias("ahead")
+    return _is_behind(ahead, _is_active(ahead) | _must_cancel(ahead) | _in_doubt(ahead))
 
 
 def _is_behind(ahead: sa.FromClause, condition: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:

@@ -19,10 +19,18 @@ _OPEN = (
     sa.select(runs)
     .where(runs.c.is_open == sa.true(), runs.c.thread_id == sa.bindparam("thread"))
     .order_by(runs.c.number)
+    .limit(sa.bindparam("most"))
 )
 _RUN = sa.select(runs).where(runs.c.id == sa.bindparam("run"))
 _THREAD = sa.select(threads).where(threads.c.id == sa.bindparam("thread"))
 LOCK = _THREAD.with_for_update()
+_EVENTS = (
+    sa.select(*schema.events.c["id", "body"])
+    .where(
+        schema.events.c.run_id == sa.bindparam("run"), schema.events.c.id > sa.bindparam("after")
+    )
+    .order_by(schema.events.c.id)
+)
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
 _BATCH = 500
 _LARGEST_INTEGER = 2**31 - 1
@@ -62,8 +70,8 @@ def open_runs(
     connection: sa.Connection, thread_id: str, limit: int | None = None
 ) -> list[RunRecord]:
     """The runs that are not over, oldest first."""
-    query = _OPEN.limit(limit) if limit else _OPEN
-    return [RunRecord.of(row) for row in connection.execute(query, {"thread": thread_id})]
+    rows = connection.execute(_OPEN, {"thread": thread_id, "most": limit or _LARGEST_INTEGER})
+    return [RunRecord.of(row) for row in rows]
 
 
 def run_record(connection: sa.Connection, run_id: str) -> RunRecord:
@@ -119,9 +127,7 @@ def outcome_of(record: RunRecord, calls: Sequence[Call]) -> Outcome:
 
 def events_after(connection: sa.Connection, run_id: str, after: int = 0) -> list[tuple[int, Event]]:
     """A run's stored events with their ids, which count from 1 without gaps."""
-    events, after = schema.events.c, min(after, _LARGEST_INTEGER)
-    query = sa.select(events.id, events.body).where(events.run_id == run_id, events.id > after)
-    rows = connection.execute(query.order_by(events.id))
+    rows = connection.execute(_EVENTS, {"run": run_id, "after": min(after, _LARGEST_INTEGER)})
     return [(row.id, _EVENT.validate_python(row.body)) for row in rows]
 
 

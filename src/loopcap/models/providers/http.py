@@ -13,7 +13,9 @@ from pydantic_core import from_json
 from loopcap.errors import ModelError
 from loopcap.text import brief, redact
 
-_clients: dict[tuple[asyncio.AbstractEventLoop, bool], httpx2.AsyncClient] = {}
+# For each event loop, since connections cannot move between loops: clients, and their requests.
+_clients: dict[tuple[asyncio.AbstractEventLoop, bool], dict[httpx2.AsyncClient, int]] = {}
+_CLIENT_REQUESTS = 64  # A client looks at all of its connections twice for each request.
 _LARGEST_EVENT = 64 * 2**20
 END = "[DONE]"
 
@@ -80,8 +82,10 @@ async def post(
     url: str, body: bytes, headers: Mapping[str, str], key: str | None
 ) -> AsyncIterator[httpx2.Response]:
     headers = {"Content-Type": "application/json", **headers}
-    client = _client(secure=url.startswith("https:"))
-    async with client.stream("POST", url, content=body, headers=headers) as response:
+    async with (
+        _client(secure=url.startswith("https:")) as client,
+        client.stream("POST", url, content=body, headers=headers) as response,
+    ):
         if not response.is_success:
             await response.aread()
             text = redact(response.text, key)
@@ -93,18 +97,27 @@ async def post(
         yield response
 
 
-def _client(*, secure: bool) -> httpx2.AsyncClient:
-    """One pool for each event loop, since connections cannot move between loops."""
-    key = (asyncio.get_running_loop(), secure)
-    if key not in _clients:
+@asynccontextmanager
+async def _client(*, secure: bool) -> AsyncIterator[httpx2.AsyncClient]:
+    """Lend the first client that has room. All but the very first are closed once idle."""
+    clients = _clients.setdefault((asyncio.get_running_loop(), secure), {})
+    client = next((each for each, busy in clients.items() if busy < _CLIENT_REQUESTS), None)
+    if client is None:
         for closed in [other for other in list(_clients) if other[0].is_closed()]:
             _clients.pop(closed, None)
-        _clients[key] = httpx2.AsyncClient(
+        client = httpx2.AsyncClient(
             verify=_certificates() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             timeout=httpx2.Timeout(600, connect=10),
             limits=httpx2.Limits(max_connections=None),
         )
-    return _clients[key]
+    clients[client] = clients.get(client, 0) + 1
+    try:
+        yield client
+    finally:
+        clients[client] -= 1
+        if not clients[client] and client is not next(iter(clients)):
+            del clients[client]
+            await client.aclose()
 
 
 _certificates = cache(httpx2.create_ssl_context)

@@ -64,7 +64,8 @@ async def start_run(
     wait: Wait = 0,
 ) -> views.Run | views.CustomerRun:
     """Send a message. Sent again with the same key, it gives the same run."""
-    files = await asyncio.to_thread(decoded_files, [(file.name, file.data) for file in new.files])
+    sent = [(file.name, file.data) for file in new.files]
+    files = await asyncio.to_thread(decoded_files, sent) if sent else []
     where = (new.agent, new.thread_id, new.context or {}, idempotency_key, new.owner)
     run = await service.send(visitor, Incoming(new.message, *where, files, new.trial))
     return await view_after(wait, service, visitor, run)
