@@ -94,10 +94,11 @@ def main() -> None:
         [statistics.median(figures) for figures in zip(*row, strict=True)]
         for row in zip(*rounds, strict=True)
     ]
-    print("| Start | Seconds | CPU seconds | Share of the imports' seconds |\n|---|---|---|---|")
+    print("| Start | Seconds | CPU seconds | Share of the imports' seconds | Of their CPU |")
+    print("|---" * 5 + "|")
     for title, (seconds, cpu) in zip(rows, medians, strict=True):
-        share = "" if options.alone else f"{seconds / medians[-1][0]:.2f}"
-        print(f"| {title} | {seconds:.2f} | {cpu:.2f} | {share} |")
+        shares = f"{seconds / medians[-1][0]:.2f} | {cpu / medians[-1][1]:.2f}"
+        print(f"| {title} | {seconds:.2f} | {cpu:.2f} | {'|' if options.alone else shares} |")
 
 
 if __name__ == "__main__":

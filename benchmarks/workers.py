@@ -1,6 +1,6 @@
 """Runs a second for 1, 2 and 4 workers, and what a run costs each part.
 
-    python -m benchmarks.workers [--latency 2 0] [--seconds 18]
+    python -m benchmarks.workers [--latency 2 0] [--seconds 18] [--against REVISION]
 
 A run is three model calls, one read and one action. The model is simulated: each call takes
 `--latency` seconds on average. Enough runs are kept queued that no worker waits for one. Needs
@@ -10,6 +10,8 @@ Linux, Debian's PostgreSQL and the `temporal` command.
 import argparse
 import asyncio
 import os
+import subprocess
+import sys
 import tempfile
 import time
 from contextlib import suppress
@@ -21,7 +23,7 @@ from benchmarks.cluster import Cluster
 from loopcap.store.schema import HAS_WORK, runs
 from tests.services import Postgres, Temporal
 
-CONCURRENCY = 32
+CONCURRENCY = 128
 MODEL_CALLS = 3
 TABLES = ("threads", "runs", "messages", "calls", "events", "request_keys")
 
@@ -84,11 +86,24 @@ async def measure(postgres, temporal, folder, worker_count, latency, seconds):
     ]
 
 
+def measure_revision(revision, worker_count, latency, seconds):
+    """The same row, from that revision's own copy of this benchmark."""
+    with tempfile.TemporaryDirectory() as folder:
+        files = subprocess.check_output(["git", "archive", revision])
+        subprocess.run(["tar", "-x"], input=files, cwd=folder, check=True)
+        flags = [f"--workers={worker_count}", f"--latency={latency}", f"--seconds={seconds}"]
+        command = [sys.executable, "-m", "benchmarks.workers", *flags]
+        env = os.environ | {"PYTHONPATH": f"{folder}/src"}
+        table = subprocess.check_output(command, cwd=folder, env=env, text=True)
+    return table.splitlines()[-1].split(" | ")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--latency", type=float, nargs="+", default=[2, 0])
     parser.add_argument("--workers", type=int, nargs="+", default=[1, 2, 4])
     parser.add_argument("--seconds", type=float, default=18)
+    parser.add_argument("--against", metavar="REVISION", help="also measure it, and compare")
     args = parser.parse_args()
     parts = (f"{part} CPU ms" for part in ("worker", "Postgres", "Temporal", "sender"))
     print("model s", "workers", "runs/s", *parts, "worker MB", "stored kB", sep=" | ")
@@ -101,6 +116,11 @@ def main():
             ):
                 row = asyncio.run(measure(postgres, temporal, folder, count, latency, args.seconds))
             print(*row, sep=" | ", flush=True)
+            if args.against:
+                old = measure_revision(args.against, count, latency, args.seconds)
+                speed, cpu = (float(row[column]) / float(old[column]) for column in (2, 3))
+                ratios = f"{args.against}; now {speed:.2f} of its runs/s, {cpu:.2f} of its CPU"
+                print(*old, ratios, sep=" | ", flush=True)
 
 
 if __name__ == "__main__":
