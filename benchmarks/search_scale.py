@@ -3,7 +3,7 @@
 python -m benchmarks.search_scale [sqlite] [postgres]
 
 The threads are copies of real runs' rows, with other words, spread over the same 30 days. Both
-sizes are timed in turns through the HTTP application, and the fastest of 15 tries counts.
+sizes are timed in turns through the HTTP application, and the fastest of 50 tries counts.
 """
 
 import random
@@ -29,7 +29,7 @@ from loopcap.store.search import indexing
 from loopcap.testing import ScriptedModel, call
 from tests.services import Postgres
 
-SIZES, TRIES, TOKEN = (10_000, 100_000), 15, "a-token-for-this-benchmark"
+SIZES, TRIES, TOKEN = (10_000, 100_000), 50, "a-token-for-this-benchmark"
 WORDS = ["".join(random.Random(n).choices("abcdefghiklmnoprstu", k=6)) for n in range(20_000)]
 ZIPF = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))
 REQUESTS = {
