@@ -123,6 +123,7 @@ Unknown
 
 CHECKING = """\
 Each call is checked against the user's request before it runs.
+A call that does something else, or does it to another kind of thing, was not asked for.
 
 Request: Book a room for two people on 3 May.
 Call: reserve(day="2027-05-03", seats=2) - Reserve a meeting room.
@@ -163,5 +164,11 @@ The user asks to: add credit
 The call will: add credit
 Asked for: yes
 Where amount=50 comes from: nowhere
+
+Request: Get the printer on floor 2 fixed.
+Call: order_paper(floor=2) - Order paper for a floor.
+The user asks to: fix a printer
+The call will: order paper
+Asked for: no
 
 """
