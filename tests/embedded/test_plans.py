@@ -186,12 +186,6 @@ def test_a_new_plan_does_not_repeat_an_action_in_other_words(ops):
     assert ops.purged == ["web-1"]
 
 
-def test_a_plan_that_loses_a_figure_is_written_again(ops):
-    second = {"over 95.\n": "if disk('web-1').used > 95: purge('web-1')"}
-    ops.run("Purge web-1 if over 95.", "purge('web-1')", LOOP | second)
-    assert not ops.purged
-
-
 @pytest.mark.parametrize("cycles", [2, 12])
 def test_a_model_that_would_go_on_calling_answers_without_its_tools(ops, cycles):
     script = APPROVES | {"</think>\n": ['{"name', "Purged."]}

@@ -11,7 +11,6 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from loopcap.evidence import unverified
 from loopcap.models.examples import first_of_each
 from loopcap.models.local import primers, recap
 from loopcap.models.local.engine import PLANNING, Session
@@ -20,7 +19,6 @@ from loopcap.models.local.steps import Step, read_steps
 from loopcap.text import brief, call_text
 
 _PLAN_TOKENS = 250
-_SHORT_REQUEST = 400  # characters
 
 
 def write_plan(session: Session, request: Request) -> tuple[list[Step], list[str]]:
@@ -41,23 +39,8 @@ def write_plan(session: Session, request: Request) -> tuple[list[Step], list[str
     fixed, rest = "\n".join(lines) + "\n\n", "\n".join(f"# {line}" for line in told)
     prompt = session.begin_text(PLANNING, primers.PLANNING, fixed, rest)
     names = {_identifier(tool["name"]): tool["name"] for tool in request.tools}
-
-    def write(to_do: str) -> str:
-        limit = min(session.written + _PLAN_TOKENS, request.max_tokens)
-        text = to_do + session.fill(PLANNING, prompt + to_do, limit, stop=["\n\n"]).text
-        return text.partition("\n")[2]
-
-    def actions(code: str) -> list[Step]:
-        return [step for step in read_steps(code, names) if step.tool in request.actions]
-
-    code, asked = write(""), recap.asked(request)
-    lost = " ".join(figure for figure in unverified(asked, [code]) if figure[0].isdigit())
-    # Its summary of the request may have lost a limit, so it tries again without a summary.
-    if lost and actions(code) and len(asked) <= _SHORT_REQUEST:
-        second = write(session.defused(f" {asked}\n"))
-        limits = [condition for step in actions(second) for condition in step.conditions]
-        if not unverified(lost, limits) and len(actions(second)) <= len(actions(code)):
-            code = second
+    limit = min(session.written + _PLAN_TOKENS, request.max_tokens)
+    code = session.fill(PLANNING, prompt, limit, stop=["\n\n"]).text.partition("\n")[2]
     return read_steps(code, names), _left_undone(code, names)
 
 
