@@ -221,7 +221,7 @@ def test_the_model_reads_prose_once_for_both_branches(planner, acts, judgement, 
     ],
 )
 def test_scripts(planner, acts, script, done):
-    outcome = planner(script, ASKED, ASKED).run("Order 20, or 5")
+    outcome = planner(script, ASKED, ASKED).run("Order 20 mugs or 5 pens, or tell Al")
     assert (outcome.status, outcome.unverified) == ("answered", [])
     assert acts == done
 
@@ -235,12 +235,13 @@ def test_scripts(planner, acts, script, done):
         "for p in products():\n remind(p)\n break",
         "t = 0\nfor p in products():\n t += 1\n if t < 2: remind(p)",
         'reorder("mugs", 100)',
+        'remind("everyone")',
         'remind("al@example.com")',
         'remind("Al"',
     ],
 )
 def test_a_script_that_is_not_whole_or_not_grounded_runs_nothing(planner, acts, script):
-    outcome = planner(script, "I cannot.").run("Go")
+    outcome = planner(script, "I cannot.").run("Order mugs, and tell Al")
     assert (outcome.answer, outcome.evidence, acts) == ("I cannot.", [], [])
 
 
@@ -255,7 +256,7 @@ def test_a_list_is_not_passed_off_as_a_name(planner, acts):
 
 
 def test_a_new_script_may_not_drop_a_condition(planner, acts):
-    outcome = planner('if get_stock("cups") < 5: remind("Al")', ASKED, 'remind("Al")').run("Go")
+    outcome = planner('if get_stock("cups") < 5: remind("Al")', ASKED, 'remind("Al")').run("Al")
     assert (outcome.reason, acts) == ("plan_failed", [])
 
 

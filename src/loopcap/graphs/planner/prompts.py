@@ -104,9 +104,9 @@ Facts: result1 = {"items": 2}
 Condition: result1.paid
 the facts do not say -> unknown
 
-Facts: colour = "teal"
-Condition: colour == 'blue'
-teal is not the same as blue -> no"""
+Facts: result1 = "The parcel reached its owner on Monday."
+Condition: result1 == 'delivered'
+reached its owner means delivered -> yes"""
 JUDGE_GRAMMAR = r'root ::= [^\n]{1,80} " -> " ("yes" | "no" | "unknown") "\n"{1,2}'
 
 

@@ -46,7 +46,7 @@ def script_request(
 def check_script(
     steps: Sequence[Step], before: Sequence[Step], tools: Mapping[str, Tool], known: Sequence[str]
 ) -> None:
-    """Raise ValueError for an action with a made-up id or figure, or one that lost its `if`."""
+    """Raise ValueError for an action with a made-up name or figure, or one that lost its `if`."""
     guarded = {step.tool for step in before if step.condition}
     for step in steps:
         if step.tool is None or only_reads(step, tools):
@@ -56,7 +56,11 @@ def check_script(
         given = {name: arg for name, arg in step.args.items() if not REFERENCE.search(as_text(arg))}
         figures = " ".join(str(arg) for arg in given.values() if type(arg) in (int, float))
         ids = invented_ids({"name": step.tool, "args": given, "id": None}, known)
-        if invented := [*ids, *unverified(figures, known)]:
+        said = " ".join([*known, prompts.definition(tools[step.tool])]).casefold()
+        # One word is a name or a choice. A longer text, such as a message, is the model's to write.
+        words = (arg for arg in given.values() if isinstance(arg, str) and arg.isalpha())
+        names = (word for word in words if word.casefold().removesuffix("s") not in said)
+        if invented := [*ids, *names, *unverified(figures, known)]:
             raise ValueError(f"Nobody gave {', '.join(invented)}.")
 
 
