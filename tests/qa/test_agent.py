@@ -111,6 +111,12 @@ def test_a_follow_up_may_name_a_test_of_the_last_answer(db):
     assert agent.run("Why?", thread_id="t").answer.startswith("checkout_pay is broken.")
 
 
+def test_a_follow_ups_list_is_not_narrowed_to_the_last_answer(db):
+    agent = qa_agent(sample=True, model=SmallModel("broken()", 'flaky(test="checkout_pay")'), db=db)
+    agent.run("What is broken?", thread_id="t")
+    assert "- login_redirect: flaky" in agent.run("And flaky?", thread_id="t").answer
+
+
 @pytest.mark.parametrize(
     ("name", "answer"),
     [("login_timeouts", "No test is called login_timeouts."), ("cart_subtotals", "cart_total?")],

@@ -41,7 +41,10 @@ def written(found: Answer, names: Names, limit: int, group: Group | None = None)
         has_error = row.message and not found.query.is_timed
         error = f"; {brief(headline(row.message), 100)}" if has_error else ""
         lines.append(f"- {names.short(row.test)}: {figures(row)}{error}")
-    return "\n".join([*lines, *_more(len(found.rows) - len(rows)), filters_applied(found)])
+    lines += [*_more(len(found.rows) - len(rows)), filters_applied(found)]
+    if found.query.show == "problems":  # This is what a question that fits no query tends to get.
+        lines.append("I can't tell more than the results hold: outcomes, errors and durations.")
+    return "\n".join(lines)
 
 
 def _described(row: Row, found: Answer, names: Names) -> Iterator[str]:

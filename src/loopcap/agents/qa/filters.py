@@ -41,6 +41,7 @@ class Query:
     since: str = ""
     until: str = ""
     test: str = ""
+    exclude: str = ""  # An environment, a suite or a test.
 
     @property
     def is_timed(self) -> bool:
@@ -123,6 +124,18 @@ def named_tests(name: str, tests: Collection[str]) -> list[str]:
     return found.tests
 
 
+def excluded(name: str, history: History, tests: Collection[str]) -> tuple[list[str], set[str]]:
+    """Return the environments, or else the tests, that a name leaves out."""
+    with suppress(FilterError):
+        return envs_named(name, history), set()
+    if not Names(tests).is_name(name):
+        with suppress(FilterError):
+            return [], suite_members(name, tests)
+    if found := Names(tests).match(name).tests:
+        return [], set(found)
+    raise FilterError("exclude", name, "no environment, suite or test has that name")
+
+
 def mentions(message: str, text: str) -> bool:
     """Say whether an error holds this text, or one of a|b, whatever its case and spacing."""
     held, wanted = ("".join(each.casefold().split()) for each in (message, text))
@@ -151,6 +164,11 @@ def split_at(
     if len(found) != 1:
         raise FilterError(name, moment, f"it is no time or known commit. Write {MOMENTS}")
     return {place for place in runs if place > commits[found[0]]}, f"commit {short(found[0])}"
+
+
+def is_moment(text: str) -> bool:
+    text = text.strip().lower()
+    return bool(_AGO.fullmatch(text)) or _time(text, None, whole_day=False) is not None
 
 
 def _time(text: str, ago: re.Match[str] | None, *, whole_day: bool) -> float | None:

@@ -39,7 +39,7 @@ class AnswerFromFacts:
         reply = await call_next(short_request(ctx.conversation))
         if reply.tool_calls:
             return reply
-        asked = await asyncio.to_thread(queries, reply.text, ctx.conversation[-1].text, facts)
+        asked = await asyncio.to_thread(queries, reply.text, ctx.conversation, facts)
         calls = [{"id": None, "name": FIND, "args": args} for args in asked]
         return AIMessage("" if calls else CANNOT_TELL, tool_calls=calls)
 
@@ -98,7 +98,7 @@ def only_given(args: Mapping[str, Any], conversation: Sequence[BaseMessage]) -> 
         parts = pieces(str(args.get(key) or ""))
         return bool(parts) and words.issuperset(parts)
 
-    given = {key: is_said(key) for key in ("branch", "env", "suite", "error")}
+    given = {key: is_said(key) for key in ("branch", "env", "suite", "error", "exclude")}
     given |= {key: is_quoted("when") or is_quoted(key) for key in ("since", "until")}
     given["test"] = is_said("test", shown)
     made_up = [key for key, found in given.items() if args.get(key) and not found]

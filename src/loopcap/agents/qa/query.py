@@ -122,6 +122,10 @@ def answer(query: Query, source: Source, triage: Triage | None = None) -> Answer
     if query.test:
         named = filters.named_tests(query.test, tests)
         members, applied["test"] = members.intersection(named), brief(", ".join(named), 200)
+    if query.exclude:
+        other_envs, other_tests = filters.excluded(query.exclude, history, tests)
+        envs, members = [env for env in envs if env not in other_envs], members - other_tests
+        applied["exclude"] = brief(", ".join(other_envs) or repr(query.exclude), 200)
     applied |= {name: repr(text) for name in ("suite", "error") if (text := getattr(query, name))}
     if query.until:  # The verdicts are those of that moment.
         every = range(len(history.runs))

@@ -41,57 +41,61 @@ _PRIMER = f"""\
 # Each question about CI results is one call, with the filters that it states and no others.
 # Functions: {", ".join(_CALLS)}, unrelated
 
-# Which billing tests are unreliable on Python 3.9?
-flaky(suite="billing", env="3.9")
-
-# Why does save_draft fail, and is testUpload just flaky?
-inspect(test="save_draft", test="testUpload")
-
-# What is failing on the hotfix branch?
-failing(branch="hotfix")
-
-# Did anything time out in the past week?
-failed(error="timeout|timed out", when="past week", since="7d")
-
-# Which test fails most often in Safari?
+# Q: Which test fails most often in Safari?
+# Wants: the one with the most failures
 most_failures(env="Safari", top=1)
 
-# How are the tests doing?
-overview()
+# Q: Why does save_draft fail, and is testUpload just flaky?
+# Wants: facts on named tests
+inspect(test="save_draft", test="testUpload")
 
-# What is newly red after commit 9be21f?
-started_failing(when="9be21f", since="9be21f")
+# Q: Which billing tests are unreliable on Python 3.9?
+# Wants: flaky tests
+flaky(suite="billing", env="3.9")
 
-# How often did the avatar crop test fail over the last 5 builds?
-inspect(test="avatar crop", when="last 5 builds", since="5runs")
+# Q: Is the hotfix branch safe to merge?
+# Wants: tests failing now
+failing(branch="hotfix")
 
-# Who wrote this code?
+# Q: Did anything time out in the past week?
+# Wants: tests that failed
+failed(error="timeout|timed out", when="past week", since="7d")
+
+# Q: How much memory does the build use?
+# Wants: memory use, which test results do not hold
 unrelated()
 
-# What failed on May 3?
-failed(when="May 3", on="05-03")
+# Q: What is newly red after commit 9be21f?
+# Wants: tests that started failing
+started_failing(when="9be21f", since="9be21f")
 
-# Name the 3 longest-running api tests
-slowest(suite="api", top=3)
+# Q: How often did the avatar crop test fail over the last 5 builds?
+# Wants: facts on a named test
+inspect(test="avatar crop", when="last 5 builds", since="5runs")
 
-# When did db.test_lock first go red?
-inspect(test="db.test_lock")
+# Q: Name the 3 longest-running api tests on May 3
+# Wants: the slowest
+slowest(suite="api", top=3, when="May 3", on="05-03")
 
-# Which tests are real bugs, except those by Ann?
-broken(other="except those by Ann")
+# Q: Which of Ann's tests are real bugs, apart from the gpu ones?
+# Wants: broken tests, not gpu
+broken(exclude="gpu", other="Ann's")
+
+# Q: Who wrote this code?
+# Wants: an author, which test results do not hold
+unrelated()
 
 # Earlier: How many tests are failing on arm? -> sync_mail, resize
-# And on x86?
-failing(env="x86")
-
-# What is different from the previous run?
-changed()"""
+# Q: And on x86?
+# Wants: tests failing now
+failing(env="x86")"""
 
 # The line breaks belong to the call, as one token holds them and the closing bracket.
-_GRAMMAR = rf"""root ::= (name "(" (arg (", " arg){{0,5}})? ")" | "unrelated()") "\n"{{1,2}}
+_GRAMMAR = rf"""root ::= "# Wants: " [^\n]{{1,70}} "\n" call "\n\n"
+call ::= name "(" (arg (", " arg){{0,5}})? ")" | "unrelated()"
 name ::= {" | ".join(map(grammar_literal, _CALLS))}
 arg ::= key "=\"" span "\"" | "error=\"" [^"\\\n]{{1,60}} "\"" | "top=" [1-9] [0-9]? | time
-key ::= "test" | "branch" | "env" | "suite" | "other"
+key ::= "test" | "branch" | "env" | "suite" | "exclude" | "other"
 time ::= "when=\"" span "\"" (", " ("since" | "until" | "on") moment (", until" moment)?)?
 moment ::= "=\"" (ago | day | [0-9-]{{5,10}} | [0-9a-f]{{6,40}}) "\""
 ago ::= [0-9]{{1,4}} ("h" | "d" | "w" | "runs")
@@ -100,12 +104,12 @@ day ::= {" | ".join(map(grammar_literal, ("today", "yesterday", *filters.DAYS)))
 
 
 def short_request(conversation: Sequence[BaseMessage]) -> ModelRequest:
-    lines = [brief(conversation[-1].text, 1000)]
+    lines = [f"Q: {brief(conversation[-1].text, 1000)}"]
     for asked, said in reversed(list(pairwise(conversation[-5:-1]))):
         if (asked.type, said.type) == ("human", "ai"):
             lines.insert(0, f"Earlier: {brief(asked.text, 200)} -> {_gist(said.text)}")
     grammar = _GRAMMAR + _spans(" ".join(lines))
-    options = {"primer": _PRIMER, "grammar": grammar, "stop": ["\n"], "max_tokens": 120}
+    options = {"primer": _PRIMER, "grammar": grammar, "max_tokens": 120}
     text = "\n".join(f"# {line}" for line in lines)
     return ModelRequest(_PRIMER, [HumanMessage(text)], options=options)
 
@@ -125,10 +129,10 @@ def _gist(answer: str) -> str:
     return brief(", ".join(re.findall(r"^- (.+?): ", answer, re.MULTILINE)[:5]) or answer, 100)
 
 
-def queries(line: str, question: str, facts: Facts) -> list[dict[str, Any]]:
+def queries(reply: str, conversation: Sequence[BaseMessage], facts: Facts) -> list[dict[str, Any]]:
     """Return the arguments of `find_tests` for a model's call: a set for each name in it."""
     try:
-        call = ast.parse(line.strip().strip("`"), mode="eval").body
+        call = ast.parse(reply.strip(), mode="eval").body
         if not isinstance(call, ast.Call):
             return []
         args: dict[str, Any] = dict(_CALLS[ast.unparse(call.func)])
@@ -138,7 +142,7 @@ def queries(line: str, question: str, facts: Facts) -> list[dict[str, Any]]:
         return []
     named: dict[str, list[str]] = defaultdict(list)
     left = []
-    for key, value in dict.fromkeys((key, str(value)) for key, value in given):
+    for key, value in _meant(given, dict(args), conversation):
         if key in _NAMED:
             named[_kind(value, key, facts)].append(value)
         elif key == "error":
@@ -147,20 +151,40 @@ def queries(line: str, question: str, facts: Facts) -> list[dict[str, Any]]:
             args["limit"] = min(max(int(value), 1), 50)
         elif key == "on":
             args["since"] = args["until"] = value
-        elif key in ("when", "since", "until"):
+        elif key in ("when", "since", "until") or (key == "exclude" and key not in args):
             args[key] = value
         else:
             left.append(value)
+    if not args.keys() & {"since", "until"} and filters.is_moment(args.get("when", "")):
+        args["since"] = args["when"]
     chosen = [
         dict(zip(named, each, strict=True))
         for each in islice(product(*named.values()), _MOST_QUERIES)
     ]
     used = " ".join(map(str, [*args.values(), *left, *(v for c in chosen for v in c.values())]))
     left += [v for values in named.values() for v in values if v not in used]
-    left += _overlooked(question, " ".join([used, *left]), facts)
+    left += _overlooked(conversation[-1].text, " ".join([used, *left]), facts)
     if not (chosen[0] or args):  # It is about nothing in particular.
         args["show"] = "problems"
     return [args | each | ({"other": ", ".join(left)} if left else {}) for each in chosen]
+
+
+def _meant(
+    given: list[tuple[str, Any]], args: dict[str, Any], conversation: Sequence[BaseMessage]
+) -> Iterator[tuple[str, str]]:
+    """Yield the arguments, without those that a small model adds out of habit."""
+    pairs = dict.fromkeys((key, str(value)) for key, value in given)
+    asked = " ".join(m.text for m in conversation if m.type == "human").casefold()
+    answered = " ".join(m.text for m in conversation if m.type == "ai")
+    for key, value in pairs:
+        if key == "top":  # Only a ranking has a top, unless the question gives the number.
+            is_idle = not (args.keys() & {"order", "by"} or value in filters.pieces(asked))
+        elif key in ("test", "suite") and "show" in args and value.casefold() not in asked:
+            is_idle = value in answered  # A follow-up's list is not narrowed to the last one.
+        else:
+            is_idle = key != "exclude" and ("exclude", value) in pairs
+        if not (is_idle or value.casefold() in ("test", "tests")):
+            yield key, value
 
 
 def _kind(name: str, guess: str, facts: Facts) -> str:

@@ -49,6 +49,7 @@ class Tools:
         branch: str = "",
         env: str = "",
         suite: str = "",
+        exclude: Annotated[str, Field(description="An environment, suite or test.")] = "",
         error: Annotated[str, Field(description="Text in the message, or a|b for either.")] = "",
         when: Annotated[str, Field(description="The user's own words for since and until.")] = "",
         since: Annotated[str, Field(description=MOMENTS)] = "",
@@ -61,10 +62,8 @@ class Tools:
 
         `failing` means in the latest run, and `failed` in any run.
         """
-        query, names = (
-            Query(show, order, branch, env, suite, error, since, until, test),
-            self.facts().names,
-        )
+        query = Query(show, order, branch, env, suite, error, since, until, test, exclude)
+        names = self.facts().names
         if test and len(names.match(test).tests) <= FEW:  # "No test is flaky" would not answer it.
             query = replace(query, show="all", order=order if query.is_timed else "urgency")
         left = "; ".join(filter(None, (other, "" if since or until else when)))
