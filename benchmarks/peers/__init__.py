@@ -39,6 +39,7 @@ def environment() -> dict[str, str]:
         for name, value in os.environ.items()
         if not name.endswith("_API_KEY") and not name.startswith("OTEL_")
     }
+    kept.pop("PYTHONDONTWRITEBYTECODE", None)  # pip compiles the peers, but not this checkout.
     return {**kept, **TELEMETRY_OFF, "PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'src'}"}
 
 
