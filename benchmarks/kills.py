@@ -164,8 +164,8 @@ class Trial:
                 os.kill(os.getpid(), signal.SIGKILL)
 
         @contextmanager
-        def watched(db: Database) -> Iterator[Any]:
-            with write(db) as connection:
+        def watched(db: Database, **options: bool) -> Iterator[Any]:
+            with write(db, **options) as connection:
                 yield connection
                 boundary()
             boundary()

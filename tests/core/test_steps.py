@@ -106,3 +106,11 @@ outcome = Agent([pay], model=ScriptedModel(call("pay"), "Done"), db={db!r}).run(
 print(outcome.evidence[0].result, "langgraph.pregel" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "paid False\n"
+
+
+def test_every_write_but_a_leases_waits_for_the_disk(tmp_path):
+    store, levels = Database.open(tmp_path / "store.db"), []
+    for options in ({}, {"durable": False}, {}, {"durable": False}, {"bulk": True}):
+        with store.write(**options) as connection:
+            levels.append(connection.exec_driver_sql("PRAGMA synchronous").scalar())
+    assert levels == [2, 1, 2, 1, 2]  # FULL is 2.

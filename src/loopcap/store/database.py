@@ -86,13 +86,14 @@ class Database:
             yield connection
 
     @contextmanager
-    def write(self, *, bulk: bool = False) -> Iterator[sa.Connection]:
+    def write(self, *, bulk: bool = False, durable: bool = True) -> Iterator[sa.Connection]:
         """A transaction that is on disk when the block ends. Postgres locks rows, not the file.
 
         There, one that pauses for seconds is ended, unless it is `bulk`: an import or a
-        migration, which run one at a time.
+        migration, which run one at a time. One that is not `durable` may be undone by a power cut
+        on SQLite, until the next that is. That suits a lease, whose holder the cut ends too.
         """
-        with self._begin("bulk" if bulk else "write") as connection:
+        with self._begin("bulk" if bulk else "write" if durable else "lease") as connection:
             yield connection
             connection.commit()
         caller_retries.set(False)  # To call the function again would repeat this commit.

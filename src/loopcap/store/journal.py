@@ -44,7 +44,7 @@ class Journal:
     @classmethod
     def open(cls, lease: Lease, seen: RunRecord, history_chars: int = 0) -> "Journal | None":
         """Mark a run as running and load it, unless a decision or a cancel has just changed it."""
-        with lease.write() as connection:
+        with lease.write(durable=False) as connection:
             record = RunRecord.of(connection.execute(_READ_RUN, {"run": seen.id}).one())
             if record != seen:
                 return None

@@ -57,8 +57,8 @@ class Lease:
         return {"thread": self.thread_id, "mine": self.fence}
 
     @contextmanager
-    def write(self) -> Iterator[sa.Connection]:
-        with self.db.write() as connection:
+    def write(self, *, durable: bool = True) -> Iterator[sa.Connection]:
+        with self.db.write(durable=durable) as connection:
             row = driver.execute(connection, _CHECK, {"thread": self.thread_id}).fetchone()
             if row != (self.fence,):
                 raise LeaseLostError(f"Another process took over thread {self.thread_id}.")
@@ -74,7 +74,7 @@ class Lease:
         self.is_released = True
         # If this write fails, the keeper tries again.
         with suppress(StoreError):
-            with self.db.write() as connection:
+            with self.db.write(durable=False) as connection:
                 driver.execute(connection, _RELEASE, self.key)
             _keeper(self.db, os.getpid()).drop(self)
 
@@ -86,7 +86,7 @@ def acquire(db: Database, thread_id: str) -> Lease | None:
     have watched it go unrenewed for as long as a holder counts it as fresh.
     """
     keeper = _keeper(db, os.getpid())
-    with db.write() as connection:
+    with db.write(durable=False) as connection:
         row = connection.execute(_look(db, LEASE_SECONDS), {"thread": thread_id}).first()
         if row is None:
             if keeper.unchanged_for(thread_id, "locked") > db.lock_seconds:
@@ -184,7 +184,7 @@ class _Keeper:
         rows = rows.where(threads.c.id.in_([lease.thread_id for lease in due]))
         unlocked = rows.with_for_update(skip_locked=True, key_share=True)
         extension = _extension(self.db, LEASE_SECONDS)
-        with self.db.write() as connection:
+        with self.db.write(durable=False) as connection:
             free = {(row.id, row.fence) for row in connection.execute(unlocked)}
             ours = {(row.id, row.fence) for row in connection.execute(rows)}
             written = [lease for lease in due if (lease.thread_id, lease.fence) in free]

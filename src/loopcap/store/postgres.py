@@ -34,6 +34,7 @@ _BEGIN = {
     ),
     "bulk": f"{_DURABLE}; SELECT pg_advisory_xact_lock({int.from_bytes(b'loopcap')})",
 }
+_BEGIN["lease"] = _BEGIN["write"]  # Here a holder outlives the server's crash.
 _FIXED = {
     "autocommit": True,  # We send BEGIN ourselves.
     "client_encoding": "utf8",

@@ -62,6 +62,10 @@ class Sqlite:
                 raise sqlite3.OperationalError("database is locked")
             held.callback(self._writer.release)
         connection = held.enter_context(self.engine.connect())
+        if kind != "read":
+            # With less than FULL, a power cut could forget an action's intent.
+            level = "NORMAL" if kind == "lease" else "FULL"
+            connection.connection.execute(f"PRAGMA synchronous = {level}")
         connection.exec_driver_sql("BEGIN" if kind == "read" else "BEGIN IMMEDIATE")
         if kind == "read":  # A reader meets a lock only at its first read.
             connection.connection.execute("PRAGMA schema_version").fetchall()
@@ -70,8 +74,6 @@ class Sqlite:
 
 def _configure(connection: sqlite3.Connection, _: Any) -> None:
     connection.execute("PRAGMA journal_mode = WAL")
-    # With less than FULL, a power cut could forget an action's intent.
-    connection.execute("PRAGMA synchronous = FULL")
     connection.execute("PRAGMA foreign_keys = ON")
 
 
