@@ -27,14 +27,18 @@ class Receipt(BaseModel):
     refunded: bool
 
 
+def without_cards(text: str) -> str:
+    return re.sub(r"\b\d(?:[ -]?\d){12,18}\b", "[card]", text)
+
+
 class HideCards:
     """Keeps card numbers from the model and from the database."""
 
     def on_message(self, ctx: RunContext, text: str) -> str:
-        return re.sub(r"\b\d(?:[ -]?\d){12,18}\b", "[card]", text)
+        return without_cards(text)
 
     def wrap_tool_call(self, ctx: RunContext, call: Any, call_next: Callable[..., str]) -> str:
-        return self.on_message(ctx, call_next(call))
+        return without_cards(call_next(call))
 
 
 @tool(approval=True)
@@ -87,7 +91,7 @@ async def send(thread: str, said: Said, user: User) -> Outcome[Receipt]:
 @app.post("/threads/{thread}/answers/{question}")
 def answer(thread: str, question: str, said: Said, user: User) -> Outcome[Receipt]:
     agent.history(thread, owner=user)  # Refuses anyone else's thread.
-    return agent.resume(thread, answers={question: said.text}, by=user)
+    return agent.resume(thread, answers={question: without_cards(said.text)}, by=user)
 
 
 @app.post("/threads/{thread}/decisions")
