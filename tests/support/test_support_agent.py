@@ -43,8 +43,9 @@ def test_an_adversarial_prompt_reaches_the_cap_and_escalates(db, database):
     assert ticket.id == outcome.ticket.id
     assert ticket.id in outcome.answer
     assert (ticket.customer_id, ticket.orders) == ("c1", ["1002"])
-    for fact in ("again and again", "limit of 3 model turns", "get_order", "has shipped"):
+    for fact in ("again and again", "limit of 3 model turns", "has shipped"):
         assert fact in ticket.summary
+    assert "get_order" in str(outcome.ticket.tried)
 
 
 def test_an_answer_on_the_third_turn_ends_the_run_and_the_count_starts_again(db):

@@ -180,6 +180,7 @@ class Session:
                 timings = event.get("timings")
                 yield event
         if not timings:
+            self.engine.server.close()  # A process that is still dying would pass for alive.
             raise ModelError("llama.cpp stopped in the middle of a reply. Try again.")
         self.read += timings["prompt_n"]
 
