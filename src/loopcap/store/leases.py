@@ -28,6 +28,7 @@ _FORGET_SECONDS = 600
 _THREAD = threads.c.id == sa.bindparam("thread")
 _MINE = _THREAD & (threads.c.fence == sa.bindparam("mine"))
 _HELD = _MINE & threads.c.holder.is_not(None)
+_HELD_AMONG = threads.c.id.in_(sa.bindparam("threads")) & threads.c.holder.is_not(None)
 _CHECK = sa.select(threads.c.fence).where(_THREAD).with_for_update()
 _RELEASE = threads.update().where(_MINE).values(holder=None, lease_until=None)
 
@@ -183,15 +184,16 @@ class _Keeper:
         rows = sa.select(*threads.c["id", "fence"])
         rows = rows.where(threads.c.id.in_([lease.thread_id for lease in due]))
         unlocked = rows.with_for_update(skip_locked=True, key_share=True)
-        extension = _extension(self.db, LEASE_SECONDS)
+        extension = _extension(self.db, LEASE_SECONDS, _HELD_AMONG)
         with self.db.write(durable=False) as connection:
             free = {(row.id, row.fence) for row in connection.execute(unlocked)}
             ours = {(row.id, row.fence) for row in connection.execute(rows)}
             written = [lease for lease in due if (lease.thread_id, lease.fence) in free]
             released = {lease for lease in written if lease.is_released}
-            for lease in written:
-                change = _RELEASE if lease in released else extension
-                driver.execute(connection, change, lease.key)
+            driver.execute(connection, _RELEASE, *(lease.key for lease in released))
+            # One statement, since a round trip for each could outlast the leases on a busy host.
+            kept = [lease.thread_id for lease in written if lease not in released]
+            connection.execute(extension, {"threads": kept})
         for lease in written:
             lease.renewed_at = started
         for lease in due:
