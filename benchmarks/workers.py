@@ -19,12 +19,10 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from benchmarks.cluster import Cluster
+from benchmarks.cluster import AGENT, Cluster, until
 from loopcap.store.schema import HAS_WORK, runs
 from tests.services import Postgres, Temporal
 
-CONCURRENCY = 128
-MODEL_CALLS = 3
 TABLES = ("threads", "runs", "messages", "calls", "events", "request_keys")
 
 
@@ -46,17 +44,17 @@ async def keep_queued(cluster, wanted):
     while True:
         count = sa.select(sa.func.count()).select_from(runs).where(HAS_WORK)
         [(unfinished,)] = await asyncio.to_thread(cluster.rows, count)
-        for _ in range(wanted - unfinished):
-            sent += 1
-            await cluster.send(f"t{sent}", f"order-{sent} look_up restock")
+        new = range(sent, sent := sent + max(wanted - unfinished, 0))
+        await asyncio.gather(*(cluster.send(f"t{n}", f"order-{n} look_up restock") for n in new))
         await asyncio.sleep(0.2)
 
 
-async def measure(postgres, temporal, folder, worker_count, latency, seconds):
+async def measure(postgres, temporal, folder, worker_count, latency, args):
     """One row of the table."""
     url = postgres.create_database()
     async with Cluster(url, temporal.address, folder, model_seconds=latency) as cluster:
-        await asyncio.gather(*(cluster.add_worker() for _ in range(worker_count)))
+        flags, slots = (AGENT, f"--concurrency={args.concurrency}"), args.concurrency * worker_count
+        await asyncio.gather(*(cluster.add_worker(*flags) for _ in range(worker_count)))
         parts = [[worker.pid for worker in cluster.workers], [postgres.process.pid]]
         parts.append([temporal.process.pid])
 
@@ -64,10 +62,11 @@ async def measure(postgres, temporal, folder, worker_count, latency, seconds):
             cpu = [sum(map(cpu_seconds, pids)) for pids in parts] + [time.process_time()]
             return time.monotonic(), cluster.statuses()["answered"], *cpu
 
-        feeding = asyncio.create_task(keep_queued(cluster, 2 * CONCURRENCY * worker_count))
-        await asyncio.sleep(MODEL_CALLS * latency + 4)
+        feeding = asyncio.create_task(keep_queued(cluster, 2 * slots))
+        # Until the first batch has ended, more runs begin than end.
+        await until(lambda: cluster.statuses()["answered"] >= slots, 300)
         before = sample()
-        await asyncio.sleep(seconds)
+        await asyncio.sleep(args.seconds)
         elapsed, finished, *cpu = (end - start for start, end in zip(before, sample(), strict=True))
         memory = megabytes(cluster.workers[0].pid)
         feeding.cancel()
@@ -103,6 +102,7 @@ def main():
     parser.add_argument("--latency", type=float, nargs="+", default=[2, 0])
     parser.add_argument("--workers", type=int, nargs="+", default=[1, 2, 4])
     parser.add_argument("--seconds", type=float, default=18)
+    parser.add_argument("--concurrency", type=int, default=32, help="for this checkout's workers")
     parser.add_argument("--against", metavar="REVISION", help="also measure it, and compare")
     args = parser.parse_args()
     parts = (f"{part} CPU ms" for part in ("worker", "Postgres", "Temporal", "sender"))
@@ -114,7 +114,7 @@ def main():
                 Temporal() as temporal,
                 tempfile.TemporaryDirectory() as folder,
             ):
-                row = asyncio.run(measure(postgres, temporal, folder, count, latency, args.seconds))
+                row = asyncio.run(measure(postgres, temporal, folder, count, latency, args))
             print(*row, sep=" | ", flush=True)
             if args.against:
                 old = measure_revision(args.against, count, latency, args.seconds)
