@@ -101,37 +101,9 @@ def test_a_request_that_names_nothing_is_about_the_order_just_discussed(chat):
     assert talk.say("Cancel it").answer.startswith("Order 1002 is shipped, so I can't cancel it")
 
 
-@pytest.mark.parametrize(
-    ("read", "items"),
-    [
-        ("return: everything except USB-C Cable", {"Wireless Headphones": 1}),
-        ("damaged: USB-C Cable (only 1), refund requested: yes", {"USB-C Cable": 1}),
-        ("damaged: USB-C Cable (only 1), refund requested: no", None),
-        ("damaged: order 1001, refund requested: no", None),
-    ],
-)
-def test_what_a_return_holds(chat, read, items):
-    outcome = chat(reads(read)).say("About the delivery")
-    assert offered(outcome) == ([("start_return", "1001", items)] if items else [])
-    assert (outcome.ticket is None) == bool(items)
-
-
-def test_another_order_is_not_the_one_just_discussed(chat):
-    talk = chat(reads("track: Desk Lamp"), reads("track: another order"))
-    talk.say("Where is the lamp?")
-    answer = talk.say("And the others?").answer
-    assert "1003" in answer and "1002" not in answer
-
-
 @pytest.mark.parametrize("read", ["cancel: unspecified", "cancel: order 1003"])
 def test_a_number_that_is_no_orders_is_not_taken_for_one(chat, read):
     assert chat(reads(read)).say("Cancel 7731").answer.startswith("I can't find order 7731")
-
-
-def test_a_question_about_the_money_gets_the_record_and_the_policy(chat):
-    talk = chat(HEADPHONES, reads("payout"))
-    *_, last = [talk.say(text) for text in ("Return the headphones", "yes", "And my money?")]
-    assert "refund of $79.00" in last.answer and "within 5 business days" in last.answer
 
 
 def test_a_ticket_beside_an_offer_is_filed_at_once_and_the_yes_still_counts(chat, database):

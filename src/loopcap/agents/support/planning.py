@@ -7,20 +7,17 @@ from typing import Any
 from loopcap.agents.support.exchanges import Asked, Exchange
 from loopcap.agents.support.reading import (
     ABOUT_AN_ORDER,
-    ANOTHER,
     FOR_A_PERSON,
     Request,
     numbers_in,
 )
-from loopcap.agents.support.shop import naming, wording
+from loopcap.agents.support.shop import naming
 from loopcap.agents.support.shop.orders import Order
 from loopcap.agents.support.tools import ACTIONS, ESCALATE
 
 _ACTING = ("return", "cancel", "remove")
 _SAME_ACTION = (("start_return", "return"), ("cancel_order", "cancel"))
 _POLICIES = {"damaged": "an item arrived damaged or broken", "exchange": "exchange an item"}
-_PAYOUT = "when refunds are paid"
-_MOST_ORDERS = 2
 _CAN_DO = "track an order, return or cancel it, explain our policies, or get you a person"
 # Two wordings each, so that no answer is the one before.
 _REMARKS = {
@@ -65,7 +62,7 @@ class Situation:
 
 def plan(requests: Sequence[Request], now: Situation) -> tuple[list[Asked], str]:
     """Return the calls to make, and what to say besides their results."""
-    requests = [_following_up(each, now) for r in requests for each in _spelt_out(r, now)]
+    requests = [_following_up(_numbered(request, now), now) for request in requests]
     if now.offer and not any(call.is_decided for e in now.before for call in e.calls):
         # Nothing is done yet, so to take it back is to turn it down.
         requests = [replace(r, kind="no") if r.kind == "undo" else r for r in requests]
@@ -88,10 +85,6 @@ def _calls(request: Request, now: Situation) -> list[Asked]:
         topic = _POLICIES.get(request.kind)
         quoted: list[Asked] = [("search_policy", {"question": topic})] if topic else []
         return [*quoted, (ESCALATE, {"reason": f"{request.kind}: {request.gist}", **which})]
-    if request.kind == "payout":
-        paid_back = [order for order in now.orders if _has_refund(order)][:_MOST_ORDERS]
-        states: list[Asked] = [("get_order", {"order": order.id}) for order in paid_back]
-        return [*([] if now.offer else states), ("search_policy", {"question": _PAYOUT})]
     calls: dict[str, Asked] = {
         "track": ("track_delivery", which),
         "arrival": ("track_delivery", {**which, "arrival": True}),
@@ -134,39 +127,14 @@ def _kept_offer(calls: Sequence[Asked], kinds: set[str], now: Situation) -> list
     return now.offer
 
 
-def _spelt_out(request: Request, now: Situation) -> list[Request]:
-    """Name the orders or items that a request only points at."""
-    if request.is_spared:
-        holding = naming.named(now.orders, request.order or request.item)
-        if len(holding) != 1:
-            return [Request(request.kind, request.gist)]
-        rest = [
-            n for n, i in holding[0].lines.items() if i.kept and wording.label(n) != request.item
-        ]
-        return [Request(request.kind, request.gist, holding[0].id, name) for name in rest]
-    if request.order == ANOTHER:
-        others = [order for order in now.orders if order not in now.discussed]
-        if request.kind in _ACTING:  # The rules may leave only one, and otherwise it is asked.
-            return [replace(request, order=others[0].id if len(others) == 1 else "")]
-        return [replace(request, order=order.id) for order in others[:_MOST_ORDERS]] or [
-            Request("list", request.gist)
-        ]
+def _numbered(request: Request, now: Situation) -> Request:
+    """Prefer the number that the customer typed to a guess, even if it is no order's."""
     numbers = numbers_in(now.message)
-    is_guess = not request.item and not any(
-        naming.is_mentioned(order, now.message)
-        for order in naming.named(now.orders, request.order or naming.NOT_LISTED)
-    )
+    guessed = naming.named(now.orders, request.order or naming.NOT_LISTED)
+    is_guess = not (request.item or any(naming.is_mentioned(o, now.message) for o in guessed))
     if request.kind in ABOUT_AN_ORDER and len(numbers) == 1 and is_guess:
-        return [
-            replace(request, order=numbers[0])
-        ]  # The customer's number, even if it is no order's.
-    return [request]
-
-
-def _has_refund(order: Order) -> bool:
-    return bool(
-        order.status == "cancelled" or order.refunded or any(i.returned for i in order.items)
-    )
+        return replace(request, order=numbers[0])
+    return request
 
 
 def _following_up(request: Request, now: Situation) -> Request:

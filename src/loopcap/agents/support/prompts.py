@@ -27,7 +27,7 @@ words, its kind, and the item or order that it is about. Most messages have one 
 Kinds about an item or order:
 track: where it is, its status, whether it has shipped, it is late
 arrival: when it will arrive
-details: what it cost, what is in it, the last day to return it
+details: what it cost, the last day to return it, the state of its refund
 return: send it back, or get money back for it
 cancel: cancel it
 remove: cancel only a part of an order and keep the rest
@@ -39,7 +39,6 @@ undo: take back a return or a cancellation that is already done
 
 Other kinds:
 list: show all their orders
-payout: when the money for a return or a cancellation reaches them
 policy: a general question on the shop's rules for returns, refunds, shipping, warranty or payment
 person: they want a human, a call or a phone number, or dispute a charge
 yes: they agree to the shop's offer as it is
@@ -47,11 +46,7 @@ no: they turn the offer down
 wait: they hesitate about the offer
 hello: only a greeting
 thanks: only thanks or goodbye
-other: anything else, such as products, prices or buying
-
-In place of an item or an order's number, you can write: unspecified (they do not say which), \
-not listed (a product that is not in their orders), latest order, another order (not the one just \
-discussed), or everything except an item."""
+other: anything else, such as products, prices or buying"""
 
 _OFFER = (
     "Customer: I don't need the socks\nShop: I can return 3 x Wool Socks from order 58. Yes or no?"

@@ -10,7 +10,7 @@ from loopcap.agents.support.shop.orders import Order
 
 ABOUT_AN_ORDER = ("track", "arrival", "details", "return", "cancel", "remove")
 FOR_A_PERSON = ("damaged", "missing", "exchange", "change", "undo")
-GENERAL = ("list", "payout", "policy", "person", "yes", "no", "wait", "hello", "thanks", "other")
+GENERAL = ("list", "policy", "person", "yes", "no", "wait", "hello", "thanks", "other")
 LANGUAGES = [
     "English",
     "Spanish",
@@ -36,20 +36,16 @@ LANGUAGES = [
     "Indonesian",
 ]
 MAX_REQUESTS = 4
-ANOTHER = "another"
 _ECHOED_CHARS = 40
 _VAGUE = {
     "unspecified": (None, None),
     "not listed": (None, naming.NOT_LISTED),
     "latest order": (naming.LAST, None),
-    "another order": (ANOTHER, None),
 }
 _LINE = re.compile(
     r"- (?P<gist>[^=]*)=> (?P<kind>\w+)"
-    r"(: (order (?P<order>.+?)|(?P<others>everything except )?(?P<item>.+?)"
-    r"( from order (?P<source>.+?))?)"
-    r"( \((all|all of the order|(?P<part>only this)|only (?P<count>\d{1,4}))\))?"
-    r"(, refund requested: (?P<refund>yes|no))?)?"
+    r"(: (order (?P<order>.+)|(?P<item>.+?)( from order (?P<source>.+?))?"
+    r"( \((all|all of the order|(?P<part>only this)|only (?P<count>\d{1,4}))\))?))?"
 )
 _NUMBER = re.compile(r"(?<![\w.,$€£-])[A-Za-z]{0,4}-?\d{3,20}(?![\w-]|[.,]\d)")
 
@@ -63,7 +59,6 @@ class Request:
     order: str | None = None
     item: str | None = None
     quantity: int | None = None  # None for all
-    is_spared: bool = False  # it is about the rest of the item's order
 
 
 def numbers_in(message: str) -> list[str]:
@@ -77,35 +72,29 @@ def grammar(orders: Sequence[Order], message: str, *, is_reply: bool = False) ->
     numbers = [*numbers_in(message), *(order.id for order in orders)]
     whole = [*_VAGUE, *(f"order {wording.label(number)}" for number in numbers)]
     units: dict[str, int] = {}
-    parts: list[str] = []
     for order in orders:
         for name, item in list(order.lines.items())[: naming.MAX_ITEMS]:
-            names = [wording.label(name)]
+            shown = wording.label(name)
+            units[shown] = max(item.quantity, units.get(shown, 0))
             if sum(name in other.lines for other in orders) > 1:
-                names.append(f"{names[0]} from order {wording.label(order.id)}")
-            for shown in names:
-                units[shown] = max(item.quantity, units.get(shown, 0))
-            parts += names if order.items[1:] else []
-    # A choice that is forced is made with more care than one that may be left out.
-    counted = [f"{_any_of([n])} {'COUNT' if most > 1 else ''}" for n, most in units.items()]
-    scoped = [f"{_any_of([n])} {'SCOPE' if n in parts else ''}" for n in units]
-    plain = [
-        k for k in (*ABOUT_AN_ORDER, *FOR_A_PERSON) if k not in ("return", "cancel", "damaged")
-    ]
+                units[f"{shown} from order {wording.label(order.id)}"] = item.quantity
+    counted = (f'{_any_of([name])} " (" COUNT ")"' for name, most in units.items() if most > 1)
+    single = [name for name, most in units.items() if most == 1]
+    parts = {wording.label(n) for order in orders if order.items[1:] for n in order.lines}
+    alone = [name for name in units if name not in parts]
+    scoped = (f'{_any_of([name])} " (" SCOPE ")"' for name in units if name in parts)
+    kinds = _any_of([k for k in (*ABOUT_AN_ORDER, *FOR_A_PERSON) if k not in ("return", "cancel")])
     rules = {
         "start": f"({_any_of(LANGUAGES)}) {_opening(message, is_reply)} request more",
         "more": f'("\\n- " request){{0,{MAX_REQUESTS - 1}}}',
         "request": f'GIST "=> " (about | {_any_of(GENERAL)})',
-        "about": f'({_any_of(plain)}) ": " TARGET | "return: " (UNITS | REST) '
-        '| "cancel: " CANCELLED | "damaged: " DAMAGED',
+        "about": f'({kinds}) ": " TARGET | "return: " RETURNED | "cancel: " CANCELLED',
         "GIST": "/[^=\\n]{3,80}/",
         "TARGET": _any_of([*whole, *units]),
-        "UNITS": " | ".join([_any_of(whole), *counted]),
-        "REST": _any_of([f"everything except {name}" for name in parts] or whole),
-        "CANCELLED": " | ".join([_any_of(whole), *scoped]),
-        "DAMAGED": 'UNITS ", refund requested: " ("yes" | "no")',
-        "COUNT": '" (all)" | / \\(only [1-9][0-9]{0,3}\\)/',
-        "SCOPE": '" (all of the order)" | " (only this)"',
+        "RETURNED": " | ".join([_any_of([*whole, *single]), *counted]),
+        "CANCELLED": " | ".join([_any_of([*whole, *alone]), *scoped]),
+        "SCOPE": '"all of the order" | "only this"',
+        "COUNT": '"all" | /only [1-9][0-9]{0,3}/',
     }
     return "\n".join(["%llguidance {}", *(f"{name}: {rule}" for name, rule in rules.items())])
 
@@ -121,9 +110,7 @@ def parse(text: str) -> tuple[str, list[Request]]:
         order, item = _VAGUE.get(found["item"], (found["order"] or found["source"], found["item"]))
         quantity = int(found["count"]) if found["count"] else None
         kind = "remove" if found["part"] else found["kind"]
-        kind = "return" if found["refund"] == "yes" else kind
-        gist, is_spared = found["gist"].strip(), bool(found["others"])
-        requests.append(Request(kind, gist, order, item, quantity, is_spared))
+        requests.append(Request(kind, found["gist"].strip(), order, item, quantity))
     return language, requests
 
 
