@@ -53,7 +53,7 @@ export function inboxPage(app) {
         h("small", [agent, owner].filter(Boolean).join(" · ")),
         when(created_at),
       ),
-      Object.keys(context).length > 0 && h(".context", fields(context)),
+      Object.keys(context).length > 0 && h(".context", h("small.soft", "Context"), fields(context)),
       decisionCard(thread_id, call, decided),
     );
   }

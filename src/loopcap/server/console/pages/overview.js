@@ -57,7 +57,7 @@ function figures(metrics, length) {
     Cost: isPriced ? dollars(total("cost_usd")) : "unknown",
     Tokens: compact(total("tokens")),
     "Mean time": mean("seconds", "runs"),
-    "Mean wait": mean("waited", "waits"),
+    "Mean wait for a person": mean("waited", "waits"),
   };
   return { labels, of, total, summary };
 }
@@ -78,7 +78,7 @@ function draw({ edges, agents }, hours, agent, here) {
     chosen.map(([, metrics]) => metrics),
     spans.length,
   );
-  const filters = { Answered: { status: "answered" }, "Mean wait": { waited: true } };
+  const filters = { Answered: { status: "answered" }, "Mean wait for a person": { waited: true } };
   const tile = ([name, value]) =>
     h("a.card", { href: link(filters[name])() }, h("small", name), h("b", value));
   return h(

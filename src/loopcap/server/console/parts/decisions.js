@@ -34,6 +34,7 @@ export function decisionCard(threadId, call, decided) {
     for (const name of ["edit", "answer", "reason"]) inTab.set(`${name} ${call.id}`, "");
     for (const field of card.querySelectorAll("input, textarea")) field.readOnly = true;
     card.dataset.decided = verdict;
+    card.querySelector("h3").textContent = "Decided";
     outcome.textContent = words;
     outcome.focus({ preventScroll: true });
     await decided();

@@ -11,6 +11,7 @@ export function problemToast(word = (error) => error.message) {
     clearTimeout(timer);
     timer = setTimeout(() => toast.replaceChildren(), 6000);
   });
+  session.addEventListener("attempt", () => toast.replaceChildren());
   return toast;
 }
 
@@ -37,6 +38,7 @@ export function action(work) {
     const control = event.currentTarget;
     if (control.ariaBusy || event.detail > 1) return;
     control.ariaBusy = "true";
+    session.dispatchEvent(new Event("attempt")); // The last one's problem may be solved now.
     await work().catch(report);
     control.ariaBusy = null;
   };

@@ -30,7 +30,7 @@ const REASONS = new Map([
   ["loop", "repeated itself"],
   ["requested", "asked for a person"],
   ["needs_person", "needs a person"],
-  ["held", "with a person"],
+  ["held", "passed to its open ticket"],
 ]);
 
 export function duration(seconds) {
