@@ -13,9 +13,11 @@ from langchain_core.tools import InjectedToolCallId
 from langchain_core.tools import tool as langchain_tool
 from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command, interrupt
+from typer.testing import CliRunner
 
 from loopcap import catalog, langgraph_json
 from loopcap.cli import hosting
+from loopcap.cli.app import app
 from loopcap.cli.settings import ModelSettings
 from loopcap.errors import UsageError
 from loopcap.store.database import Database
@@ -65,7 +67,8 @@ def test_an_eval_holds_actions_back(world, wrap, tmp_path):
     assert ([case.right for case in report.results[0].cases], world.paid) == ([1, 0], [])
 
 
-def test_the_command_line_runs_a_bare_graph(tmp_path):
+def test_the_command_line_runs_and_scores_a_bare_graph(tmp_path, monkeypatch):
+    monkeypatch.setenv("LOOPCAP_CACHE", str(tmp_path))
     (tmp_path / "app.py").write_text(GRAPH)
     command = [
         sys.executable,
@@ -78,6 +81,13 @@ def test_the_command_line_runs_a_bare_graph(tmp_path):
     ]
     done = subprocess.run(command, capture_output=True, check=True)
     assert json.loads(done.stdout)["evidence"][0]["result"] == "Paid for 1."
+    (tmp_path / "cases.yaml").write_text("- {message: 'pay:1', actions: [pay]}")
+    assert (
+        CliRunner()
+        .invoke(app, ["eval", f"{tmp_path}/app.py:graph", f"{tmp_path}/cases.yaml"])
+        .exit_code
+        == 0
+    )
     with pytest.raises(UsageError, match="choose their own models"):
         catalog.build(Spec(name="", source=f"{tmp_path}/app.py:graph", model="local"), None)
 

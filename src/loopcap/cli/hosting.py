@@ -13,6 +13,7 @@ import typer
 from loopcap.cli.docs import open_documents
 from loopcap.cli.settings import ModelSettings
 from loopcap.errors import UsageError
+from loopcap.extras import MissingExtraError
 
 if TYPE_CHECKING:
     from loopcap.graphs.program import Program
@@ -70,8 +71,13 @@ def programs(
     taken = {program.name for program in built}
     if any(program.serving.has_users for program in built):
         taken.add("support")  # Or a customer could choose it, and its rules, over the shop's own.
-    free = [name for name in ready if name not in taken]
-    return built + [_built(settings, name, ready[name], chat) for name in free]
+    for name in [name for name in ready if name not in taken]:
+        try:
+            built.append(_built(settings, name, ready[name], chat))
+        except MissingExtraError:  # The slim install serves the user's agents alone.
+            if sample or documents or not taken:
+                raise
+    return built
 
 
 def _sources(own: list[str], has_others: object) -> list[str]:

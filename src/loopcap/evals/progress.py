@@ -48,7 +48,8 @@ def agent_digest(program: Program, options: dict[str, Any]) -> str:
 
 
 def _facts(program: Program) -> list[Any]:
-    loop, model = program.loop, program.loop.model.model
+    loop = program.loop
+    model = loop.model.given and loop.model.model  # A graph's own models are in its code.
     settings = model.model_dump(exclude={"refused"}) if isinstance(model, BaseModel) else model
     weights = _files_in(loop.model.name.partition(":")[2])
     tools = loop.tools.values()

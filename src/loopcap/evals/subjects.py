@@ -77,6 +77,8 @@ class Subject:
     def _configured(self, agent: Agent) -> Program:
         program = catalog.configure(agent, self.spec)
         if self.model is not None:
+            if program.loop.model.given is None:
+                raise UsageError("A graph's nodes choose their own models. Leave out `model`.")
             return replace(program, loop=replace(program.loop, model=ModelGuard(self.model)))
         if self.spec.model:  # A score under this model's name must not be a fallback's.
             program.loop.model.fallback = None
