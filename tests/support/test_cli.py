@@ -51,3 +51,11 @@ def test_a_shop_from_import_to_a_closed_ticket(loopcap, tmp_path, monkeypatch):
     loopcap("tickets", "close", ticket)
     assert loopcap("tickets", "list", "--json") == []
     assert loopcap("tickets", "list", "--all", "--json")[0]["status"] == "closed"
+
+
+def test_in_a_chat_the_customers_next_line_is_the_yes(db, monkeypatch):
+    model = SmallModel(reads("return: Wireless Headphones"))
+    monkeypatch.setattr(guard, "load_model", lambda *_, **__: model)
+    words = ["support", "--sample", "--customer", "c1", "--db", db]
+    result = CliRunner().invoke(app, words, input="Return the headphones\nyes please\n")
+    assert result.exit_code == 0, result.output

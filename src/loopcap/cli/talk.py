@@ -162,7 +162,7 @@ def _chat(
 
 def _ask_for_decisions(terminal: Terminal, outcome: Outcome) -> Decisions | None:
     assert terminal.program is not None
-    if terminal.program.loop.reads_replies or stop_asked.is_set():
+    if terminal.program.serving.confirms or stop_asked.is_set():
         return None  # The user is a customer: their next message is the yes or no.
     chosen: dict[str, Any] = {}
     for call in outcome.pending:

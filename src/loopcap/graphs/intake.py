@@ -34,9 +34,8 @@ async def screened(
 ) -> tuple[Message, Progress | None, Confirms | None]:
     """Return the message to store, the progress that its run starts with, and a judge of
     whether it is a yes or a no. If a hook fails, its run fails and the text is not stored."""
-    confirms = loop.confirms if loop.reads_replies else None
     if not hooks.methods(loop.hooks, "on_message"):
-        return message, None, confirms
+        return message, None, None
     run = Run(Budget(**spec.budget), context=message.context, id=message.run_id)
     run.thread_id, run.owner = message.thread_id, message.owner
     ctx = RunContext(run, loop.name, loop.deps, loop.model.profile)
@@ -58,7 +57,7 @@ async def screened(
     def as_the_hook_said(_: str, waiting: Sequence[Call]) -> bool | None:
         return ctx.confirmed if [call.pending() for call in waiting] == ctx.pending else None
 
-    judge = confirms if ctx.confirmed is None else as_the_hook_said
+    judge = None if ctx.confirmed is None else as_the_hook_said
     return message, Progress(**run.snapshot()), judge
 
 

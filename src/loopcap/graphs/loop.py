@@ -80,11 +80,8 @@ class Loop:
             raise StopRun("loop")
         spent, tools = run.usage.cycles, await self.offered(run, messages)
         limit = "tool_calls" if run.usage.tool_calls >= run.budget.tool_calls else None
-        if (reply := await self.decide(run, messages)) is None:
-            limit = "cycles" if spent + 1 >= run.budget.cycles else limit
-            reply = await self.ask(run, await self._request(run, messages, tools, limit))
-            if limit == "cycles" and run.usage.cycles == spent:
-                limit = None  # A hook replied, so the last cycle is still to come.
+        limit = "cycles" if spent + 1 >= run.budget.cycles else limit
+        reply = await self.ask_model(run, await self._request(run, messages, tools, limit))
         if (turn := await self._take_calls(run, messages, reply, tools, limit)) is not None:
             return turn
         text = replies.text_of(reply)
@@ -153,7 +150,7 @@ class Loop:
         return ctx
 
     def wait(self, run: Run) -> Ending:
-        return Ending(status="waiting", answer=self.question(run, run.waiting))
+        return Ending(status="waiting", answer=endings.waiting(run.waiting))
 
     @cached_property
     def callable_tools(self) -> dict[str, Tool]:
@@ -181,7 +178,7 @@ class Loop:
             messages = [*messages, note(LAST_TURN)]
         # An answer that a user's or a ready agent's code reviews is not shown before that.
         reviewers = hooks.methods(self.hooks, "review_answer")
-        streams = type(self).conclude is Loop.conclude and all(map(is_ours, reviewers))
+        streams = all(map(is_ours, reviewers))
         listed = [tool.offer for tool in tools.values()]
         return ModelRequest(ctx.instructions, messages, listed, None, self.examples, {}, streams)
 
@@ -218,15 +215,6 @@ class Loop:
         await run.commit(correction)
         return Turn(correction, is_correction=True)
 
-    # The ready agents override some of the following.
-
-    async def decide(self, run: Run, messages: Messages) -> AIMessage | None:
-        """Return the next reply, if code knows it. It costs no cycle and loads no model."""
-        return None
-
-    async def ask(self, run: Run, request: ModelRequest) -> AIMessage:
-        return await self.ask_model(run, request)
-
     async def conclude(self, run: Run, messages: Messages, answer: str) -> Ending:
         """Make the ending from an answer, unless a hook raises Retry."""
         ctx = await self.context(run, messages)
@@ -244,18 +232,6 @@ class Loop:
             return ending.model_copy(update={"output": storable_json(ctx.output)})
         window = ctx.profile.window or DEFAULT_WINDOW
         return await typed_output(run, self.ask_model, self.output_type, messages, ending, window)
-
-    def question(self, run: Run, waiting: Sequence[Call]) -> str:
-        """Say what the run waits for."""
-        return endings.waiting(waiting)
-
-    def confirms(self, message: str, waiting: Sequence[Call]) -> bool | None:
-        """Tell whether a new message is a yes or a no to the calls that wait for approval."""
-        return None
-
-    @property
-    def reads_replies(self) -> bool:
-        return type(self).confirms is not Loop.confirms
 
 
 def send_back(run: Run, mistake: str, cycles_before: int) -> None:
