@@ -82,6 +82,8 @@ class Loop:
         limit = "tool_calls" if run.usage.tool_calls >= run.budget.tool_calls else None
         limit = "cycles" if spent + 1 >= run.budget.cycles else limit
         reply = await self.ask_model(run, await self._request(run, messages, tools, limit))
+        if limit == "cycles" and run.usage.cycles == spent:
+            limit = None  # A hook replied, so the last cycle is still to come.
         if (turn := await self._take_calls(run, messages, reply, tools, limit)) is not None:
             return turn
         text = replies.text_of(reply)
