@@ -11,6 +11,7 @@ from loopcap.agents.docs.figures import MONTH, figures
 from loopcap.agents.docs.passages import Passage
 from loopcap.agents.docs.retriever import held_by
 from loopcap.agents.docs.steps import REFERENCE, Steps
+from loopcap.agents.docs.tables.formulas import is_formula
 from loopcap.agents.docs.tables.outlines import TableOutline
 from loopcap.agents.docs.words import WORD, terms, word_terms
 
@@ -62,7 +63,10 @@ def unbacked_figures(steps: Steps, question: str, passages: Sequence[Passage]) -
     given = numbers(" ".join([question, *(passage.text for passage in passages)]))
     given |= {abs(base + sign * n / 100) for n in given for base in (0, 1) for sign in (1, -1)}
     for step in steps:
-        expression = REFERENCE.sub("", step.args.get("expression", ""))
+        columns = [step.args.get("column", ""), *step.args.get("show", ())]
+        columns += [condition["column"] for condition in step.args.get("where", ())]
+        formulas = [re.sub(r'"[^"]*"', "x", name) for name in columns if is_formula(name)]
+        expression = REFERENCE.sub("", " ; ".join([step.args.get("expression", ""), *formulas]))
         factors = numbers(" ".join(_FACTOR.findall(expression))) & _CONSTANTS
         if new := numbers(expression) - given - factors - {0, 1}:
             return f"The text does not hold {min(new):f}."

@@ -123,7 +123,10 @@ class _Compiler:
     def rows(self, args: dict[str, Any], labels: list[str], key: str | None) -> int:
         args = args | {"operation": "rows"} | ({"column": self.column(key)} if key else {})
         if labels != ["*"]:
-            args["show"] = list(dict.fromkeys(map(self.column, filter(None, [*labels, key]))))
+            shown = list(map(self.column, filter(None, [*labels, key])))
+            if not labels:  # The latest date alone does not say whose it is.
+                shown.append(self.table.columns[0].name)
+            args["show"] = list(dict.fromkeys(shown))
         repeating = [column.name for column in self.table.columns if column.repeats]
         if key and self.kind(key) in ("number", "") and self.column(labels[0]) in repeating:
             # "Which customer paid most?" may mean either, and a small model mixes them up.
