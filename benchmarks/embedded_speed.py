@@ -68,7 +68,7 @@ def bare(path: Path) -> Turn:
         request = Request.of([HumanMessage(message)], None, {"tools": TOOLS})
         prompt = formats.chatml(prompts.with_tools(request, form)) + form.reply_opening + form.first
         body = {"prompt": prompt, "grammar": grammar, "temperature": 0, "n_predict": 100}
-        return dict(json.loads(server.handle_completions(body)["content"]))
+        return dict(json.loads(server.handle_completions(body)["choices"][0]["text"]))
 
     return turn
 
