@@ -150,7 +150,8 @@ class Trial:
             runs = threads.all_runs(connection, "t")
             past = history.load(connection, runs[-1], 10**6)
             saved = Memory(graph_rows.read(connection, "t")).checkpoint("")
-        assert [(run.input, run.answer) for run in runs] == [(m, "finished") for m in TURNS]
+        answers = [(run.input, run.answer.splitlines()[0]) for run in runs]  # A plan lists more.
+        assert answers == [(message, "finished") for message in TURNS], answers
         check_history([*past.earlier, *(m for scope in past.scopes.values() for m in scope)])
         if self.kind == "graph":
             check_history(kept := saved[0]["channel_values"]["messages"] if saved else [])
