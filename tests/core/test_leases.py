@@ -93,3 +93,12 @@ def test_a_run_that_keeps_killing_its_process_ends(shop, store):
         connection.execute(crashed.where(schema.runs.c.id == run_id))
     outcome = agent.resume("t")
     assert (outcome.status, outcome.reason) == ("failed", "crashes")
+
+
+def test_an_action_that_was_running_at_a_crash_is_not_run_again(shop, store):
+    agent = shop.agent(call("refund", order_id="1"), tools=[tool(shop.refund, approval=True)])
+    run_id = agent.run("Go", thread_id="t").run_id
+    with store.write() as connection:
+        connection.execute(schema.runs.update().filter_by(id=run_id).values(status="running"))
+        connection.execute(schema.calls.update().values(state="running"))
+    assert ([each.kind for each in agent.resume("t").pending], shop.refunds) == (["unknown"], [])

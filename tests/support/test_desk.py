@@ -189,3 +189,9 @@ def test_any_arguments_give_a_proposal_within_the_order_or_a_reason(desk, order,
     else:
         assert proposal.order_id == "1001"
         assert 1 <= sum(item.quantity for item in proposal.items) <= 3
+
+
+def test_a_backend_that_returns_too_much_shows_no_other_customers_order(desk, monkeypatch):
+    theirs = desk.backend.orders("c2")
+    monkeypatch.setattr(desk.backend, "orders", lambda _: theirs)
+    assert theirs and desk.orders("c1") == []
