@@ -267,7 +267,8 @@ class Checkup:
         if fault.kind == "rate_limit" and (fault.wait or 0) <= _LONGEST_WAIT:
             await asyncio.sleep(2 if fault.wait is None else fault.wait)
             return True
-        return False
+        # A server may close a kept connection just as it is used again.
+        return fault.kind == "outage" and self.requests > 1
 
     def _lockers_in(self, reply: AIMessage) -> list[Any]:
         calls = [call for call in replies.calls_in(reply)[0] if not call.has_result]
