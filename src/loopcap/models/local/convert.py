@@ -2,6 +2,7 @@
 
 import json
 import mmap
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,8 @@ _FAMILIES: dict[tuple[str, ...], tuple[str, str]] = {
     ("SmolLM3ForCausalLM", "Split", "ByteLevel"): ("smollm3", "smaug-bpe"),
 }
 _FOUR_BITS_FROM = 1_000_000_000  # Smaller models lose too much at four bits.
+# Like attention, these take little room and lose most at four bits: they hold a few huge weights.
+_FRAGILE = re.compile(r"blk\.[0-3]\.ffn_down")
 _ROWS = 64  # Quantised at a time, so that the work stays in the processor's cache.
 
 
@@ -80,7 +83,8 @@ def _read(path: Path) -> Iterator[tuple[str, NDArray[Any]]]:
 def _kind(name: str, shape: Sequence[int], large: bool) -> gguf.GGMLQuantizationType:
     if len(shape) == 1 or shape[-1] % 32:
         return Type.F32
-    return Type.Q4_0 if large and name.startswith("blk.") else Type.Q8_0
+    is_robust = ".ffn_" in name and not _FRAGILE.match(name)
+    return Type.Q4_0 if large and is_robust else Type.Q8_0
 
 
 def _rotary_order(name: str, values: NDArray[Any], config: dict[str, Any]) -> NDArray[Any]:
