@@ -10,7 +10,15 @@ from loopcap.testing import call
 from tests.support.shops import Chat
 
 YES = ["yes", "Y", "OK", "Yes, please!", "ok go ahead", "Yes that would be great", "👍🏽", "Sí."]
-YES += ["ok yes", "Yes. Thank you!", "sure, that\u2019s fine", " yes\n", "Oui !"]
+YES += [
+    "ok yes",
+    "Yes. Thank you!",
+    "sure, that\u2019s fine",
+    " yes\n",
+    "Oui !",
+    "Ja, bitte",
+    "Sí, por favor",
+]
 RESERVATIONS = ["wait", "but", "actually", "sorry", "well", "just", "and", "oh", "hmm", "um", "if"]
 RESERVATIONS += ["no", "not", "maybe", "later", "i guess", "hold on", "only one", "1", "warte"]
 MARKS = ["...", "..", ". .", "…", "?", "\uff1f", "¿", " -", ":", ";", " :/", "🤔", "🙄", "👎", "~"]

@@ -117,7 +117,10 @@ def test_a_ticket_beside_an_offer_is_filed_at_once_and_the_yes_still_counts(chat
 
 @pytest.mark.parametrize(
     "requests",
-    [["cancel: Pour-Over Kettle (only this)"], ["cancel: order 1003", "remove: Coffee Mug"]],
+    [
+        ["cancel: Pour-Over Kettle (and keep the rest)"],
+        ["cancel: order 1003", "remove: Coffee Mug"],
+    ],
 )
 def test_a_part_of_an_order_is_not_cancelled(chat, requests):
     outcome = chat(reads(*requests)).say("Not the kettle")
@@ -131,7 +134,7 @@ def test_a_part_of_an_order_is_not_cancelled(chat, requests):
         ("return the blue shirt", "return: Blue Shirt", "Shall I"),
         ("cancel my order", "cancel: order B-200", "Which order"),
         ("cancel 200", "cancel: order B-200", "Shall I"),
-        ("cancel my laptop", "cancel: not listed", "can't find that"),
+        ("cancel my laptop", "cancel: never ordered", "can't find that"),
     ],
 )
 def test_a_guess_between_equals_is_put_to_the_customer(
@@ -177,3 +180,50 @@ def test_the_grammar_holds_a_real_model_to_the_customers_own_items(db, database,
     (thought,) = (event.text for event in events if event.type == "thought")
     requests = reading.parse(thought.replace(" - ", "\n- "))[1]
     assert requests and {r.item for r in requests} <= {None, '12" Pan (é) \\ | =>', "(not listed)"}
+
+
+@pytest.mark.parametrize("item", ["Pour-Over Kettle", "Coffee Mug"])
+def test_an_item_that_is_named_and_not_cancelled_is_one_to_keep(chat, item):
+    outcome = chat(f"English\n- stop the kettle => cancel: {item} (the order)").say(
+        "Stop the kettle. The mugs can come."
+    )
+    assert (outcome.pending, outcome.answer[:31]) == ([], "I can only cancel a whole order")
+
+
+@pytest.mark.parametrize("wish", ["refund", "replacement"])
+def test_damage_is_a_return_only_if_a_refund_is_asked_for(chat, wish):
+    outcome = chat(reads(f"damaged: USB-C Cable (only 1) (asks for {wish})")).say("One is broken")
+    returns = [("start_return", "1001", {"USB-C Cable": 1})]
+    assert (offered(outcome), bool(outcome.ticket)) == (
+        (returns, False) if wish == "refund" else ([], True)
+    )
+
+
+def test_a_typed_order_number_beats_an_item_that_nobody_named(chat):
+    outcome = chat(reads("return: Wireless Headphones")).say("Send all of 1001 back")
+    assert offered(outcome) == [
+        ("start_return", "1001", {"Wireless Headphones": 1, "USB-C Cable": 2})
+    ]
+
+
+def test_the_other_order_is_not_the_one_just_reported(chat):
+    talk = chat(reads("track: Desk Lamp"), reads("track: other order"))
+    talk.say("Where is the lamp?")
+    answer = talk.say("And the other one?").answer
+    assert "1003" in answer and "JD55018274" not in answer
+
+
+def test_a_plain_no_is_never_a_request_to_cancel(chat):
+    talk = chat(reads("cancel: Coffee Mug"), reads("wait"), reads("cancel: Coffee Mug"))
+    assert [talk.say(text).status for text in ("cancel the mugs", "hm", "No, keep it")] == [
+        "waiting",
+        "answered",
+        "answered",
+    ]
+
+
+def test_a_change_that_the_reading_covers_only_in_part_is_asked_about(chat):
+    talk = chat(reads("return: USB-C Cable (only 1)"), reads("return: USB-C Cable (all)"))
+    talk.say("return a cable")
+    outcome = talk.say("make it both, plus the headphones")
+    assert (outcome.pending, "Which would you like to return?" in outcome.answer) == ([], True)

@@ -105,7 +105,8 @@ class Conversation:
         turns: list[BaseMessage] = []
         for shown, written in prompts.DEMONSTRATIONS:
             turns += [HumanMessage(shown), AIMessage(written)]
-        grammar = reading.grammar(orders, now.request, is_reply=bool(standing))
+        is_reply = bool(standing) or any(exchange.offer for exchange in before[-2:])
+        grammar = reading.grammar(orders, now.request, is_reply=is_reply)
         options = {"grammar": grammar, "fixed_turns": len(turns)}
         turns.append(HumanMessage(transcript.write(orders, before, standing, now.request)))
         instructions = prompts.READING + request.instructions.replace(prompts.INSTRUCTIONS, "")

@@ -8,13 +8,16 @@ from loopcap.agents.support.exchanges import Asked, Exchange
 from loopcap.agents.support.reading import (
     ABOUT_AN_ORDER,
     FOR_A_PERSON,
+    OTHER,
     Request,
     numbers_in,
 )
+from loopcap.agents.support.replies import consent
 from loopcap.agents.support.shop import naming
 from loopcap.agents.support.shop.orders import Order
 from loopcap.agents.support.tools import ACTIONS, ESCALATE
 
+_REPORTED = 3
 _ACTING = ("return", "cancel", "remove")
 _SAME_ACTION = (("start_return", "return"), ("cancel_order", "cancel"))
 _POLICIES = {"damaged": "an item arrived damaged or broken", "exchange": "exchange an item"}
@@ -30,7 +33,7 @@ _REMARKS = {
         "There is nothing to confirm right now. Tell me what you would like me to do.",
         f"I have no offer open for you. I can {_CAN_DO}.",
     ),
-    "other": (
+    "shopping": (
         f"That is something I can't help with. I can {_CAN_DO}.",
         "I'm afraid I don't know about that. If you ask me for a person, our team will answer.",
     ),
@@ -62,19 +65,25 @@ class Situation:
 
 def plan(requests: Sequence[Request], now: Situation) -> tuple[list[Asked], str]:
     """Return the calls to make, and what to say besides their results."""
+    if not now.has_offer and consent(now.message, "cancellation") is False:
+        requests = [Request("no", "") if r.kind in _ACTING else r for r in requests]
     requests = [_following_up(_numbered(request, now), now) for request in requests]
+    requests = [each for request in requests for each in _others(request, now)]
     if now.offer and not any(call.is_decided for e in now.before for call in e.calls):
         # Nothing is done yet, so to take it back is to turn it down.
         requests = [replace(r, kind="no") if r.kind == "undo" else r for r in requests]
+    requests = [_in_part(r, requests, now) if r.kind == "cancel" else r for r in requests]
     requests = [r for r in requests if not any(_overrules(other, r, now) for other in requests)]
     requests = [_grounded(r, requests, now) if r.kind in _ACTING else r for r in requests]
     calls = [call for request in requests for call in _calls(request, now)]
-    calls += _returns([r for r in requests if r.kind == "return"], now.orders)
+    if returns := [request for request in requests if request.kind == "return"]:
+        is_whole = not _overlooks_an_item(returns, requests, now)
+        calls += _returns(returns, now.orders) if is_whole else [("start_return", {})]  # It asks.
     kinds = {request.kind for request in requests}
     calls += _kept_offer(calls, kinds, now)
     unique = [call for number, call in enumerate(calls) if call not in calls[:number]]
     if unique:
-        kinds &= {"other"} | ({"no", "wait"} if now.offer and not kinds & {*_ACTING} else set())
+        kinds &= {"shopping"} | ({"no", "wait"} if now.offer and not kinds & {*_ACTING} else set())
     remarks = (texts[len(now.before) % 2] for kind, texts in _REMARKS.items() if kind in kinds)
     return unique, next(remarks, "")
 
@@ -107,7 +116,27 @@ def _returns(requests: Sequence[Request], orders: Sequence[Order]) -> list[Asked
         if request.item:
             count = {"quantity": request.quantity} if request.quantity else {}
             args.setdefault("items", []).append({"item": request.item, **count})
+    for request in requests:
+        if request.order and not request.item:  # All of it, whatever else is named.
+            groups[_ids(request, orders)].pop("items", None)
     return [("start_return", args) for args in groups.values()]
+
+
+def _overlooks_an_item(
+    returns: Sequence[Request], requests: Sequence[Request], now: Situation
+) -> bool:
+    """Whether a change to an offer names a further item of the order, and no request has it."""
+    offered = [args for tool, args in now.offer if tool == "start_return"]
+    if not (
+        offered and all(args.get("items") for args in offered) and all(r.item for r in returns)
+    ):
+        return False
+    covered = " ".join(
+        [*(str(args["items"]) for args in offered), *(r.item or "" for r in requests)]
+    )
+    named = naming.words(now.message) - naming.words(covered)
+    orders = naming.named(now.orders, returns[0].item)
+    return any(named & naming.words(label) for order in orders for label in order.lines)
 
 
 def _kept_offer(calls: Sequence[Asked], kinds: set[str], now: Situation) -> list[Asked]:
@@ -130,11 +159,38 @@ def _kept_offer(calls: Sequence[Asked], kinds: set[str], now: Situation) -> list
 def _numbered(request: Request, now: Situation) -> Request:
     """Prefer the number that the customer typed to a guess, even if it is no order's."""
     numbers = numbers_in(now.message)
-    guessed = naming.named(now.orders, request.order or naming.NOT_LISTED)
-    is_guess = not (request.item or any(naming.is_mentioned(o, now.message) for o in guessed))
-    if request.kind in ABOUT_AN_ORDER and len(numbers) == 1 and is_guess:
-        return replace(request, order=numbers[0])
-    return request
+    if request.kind not in ABOUT_AN_ORDER or len(numbers) != 1:
+        return request
+    if request.item:
+        said = naming.words(f"{now.message} {request.gist}")
+        is_guess = naming.words(request.item).isdisjoint(said) and request.item != naming.NOT_LISTED
+    else:
+        guessed = naming.named(now.orders, request.order or naming.NOT_LISTED)
+        is_guess = not any(naming.is_mentioned(order, now.message) for order in guessed)
+    return replace(request, order=numbers[0], item=None, quantity=None) if is_guess else request
+
+
+def _others(request: Request, now: Situation) -> list[Request]:
+    """Report on each of the other orders. Before an action, the customer is asked which."""
+    if request.order != OTHER:
+        return [request]
+    others = [order for order in now.orders if order not in now.discussed]
+    if len(others) == 1 or (request.kind not in _ACTING and 0 < len(others) <= _REPORTED):
+        return [replace(request, order=order.id) for order in others]
+    return [replace(request, order=None, kind=request.kind if request.kind in _ACTING else "list")]
+
+
+def _in_part(request: Request, requests: Sequence[Request], now: Situation) -> Request:
+    """An item of the same order that the message names, and does not cancel, is to be kept."""
+    asked_for = naming.words(" ".join(f"{each.item} {each.gist}" for each in requests))
+    named = naming.words(now.message) - asked_for
+    orders = naming.named(now.orders, request.item) if request.item else []
+    keeps_one = any(named & naming.words(label) for order in orders for label in order.lines)
+    # Its summary opens with what is to go, so a line about a later item is about one to be kept.
+    opening = naming.words(request.gist.partition(",")[0])
+    first = {label for order in orders for label in order.lines if opening & naming.words(label)}
+    is_astray = bool(first) and first.isdisjoint(each.item for each in requests)
+    return replace(request, kind="remove") if keeps_one or is_astray else request
 
 
 def _following_up(request: Request, now: Situation) -> Request:
@@ -149,7 +205,7 @@ def _following_up(request: Request, now: Situation) -> Request:
             earlier = naming.named(now.orders, _reference(call.args) or naming.NOT_LISTED)
             ids = _ids(request, now.orders) if request.order or request.item else ()
             is_about_it = is_vague or any(order.id in ids for order in earlier)
-            if (call.tool, request.kind) == ("start_return", "cancel") and is_about_it:
+            if call.tool == "start_return" and request.kind in ("cancel", "remove") and is_about_it:
                 return replace(request, kind="undo")  # The return, and not some order.
     discussed = now.discussed
     if not (is_vague and len(discussed) == 1 and request.kind in (*_ACTING, "arrival", "details")):

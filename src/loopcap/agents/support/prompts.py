@@ -21,7 +21,7 @@ TEAM_WROTE = "A person on our team has written to the customer. {news}"
 # For a model that writes under a grammar. It is the same for every shop, so it is read only once.
 READING = """\
 You sort the messages that customers write to an online shop. Write the language of the new \
-message. Then write one line for each request in the new message: its meaning in a few English \
+message. Then write one line for each request in the new message: what they want, in a few English \
 words, its kind, and the item or order that it is about. Most messages have one request.
 
 Kinds about an item or order:
@@ -31,22 +31,23 @@ details: what it cost, the last day to return it, the state of its refund
 return: send it back, or get money back for it
 cancel: cancel it
 remove: cancel only a part of an order and keep the rest
-damaged: it is broken, faulty or the wrong item, and they do not ask for money back
+damaged: it is broken, faulty or the wrong item
 missing: it is marked as delivered but never came, or it is lost
 exchange: swap it for another size, colour or model
 change: change its address, or anything else in it
 undo: take back a return or a cancellation that is already done
 
 Other kinds:
-list: show all their orders
-policy: a general question on the shop's rules for returns, refunds, shipping, warranty or payment
+list: all their orders, or another order than the one spoken of
+policy: a question on the shop's rules, services or charges, such as returns, how refunds are \
+paid, where and how it ships, warranty or payment
 person: they want a human, a call or a phone number, or dispute a charge
 yes: they agree to the shop's offer as it is
 no: they turn the offer down
 wait: they hesitate about the offer
 hello: only a greeting
 thanks: only thanks or goodbye
-other: anything else, such as products, prices or buying"""
+shopping: products, prices or buying, or anything else that is not about an order or a rule"""
 
 _OFFER = (
     "Customer: I don't need the socks\nShop: I can return 3 x Wool Socks from order 58. Yes or no?"
@@ -68,15 +69,15 @@ DEMONSTRATIONS = (
     ),
     (
         "New message: I ordered the tent by mistake, please stop it.",
-        "English\n- stop the tent => cancel: Tent",
+        "English\n- stop the tent => cancel: Tent (the order)",
     ),
     (
         "New message: I'd like a refund for the sleeping bag",
-        "English\n- refund for a sleeping bag => return: not listed",
+        "English\n- refund for a sleeping bag => return: never ordered",
     ),
     (
         "New message: Der Kompass ist kaputt angekommen. Was nun?",
-        "German\n- the compass came broken => damaged: Compass",
+        "German\n- wants help with a broken compass => damaged: Compass (asks for help)",
     ),
     (
         "New message: when does my order come",
@@ -86,15 +87,16 @@ DEMONSTRATIONS = (
         "New message: Drop the chairs but send the rest as planned",
         "English\n- drop the chairs, keep the rest => remove: Camping Chair",
     ),
-    ("New message: which boots are best for snow", "English\n- advice on boots => other"),
+    ("New message: which boots are best for snow", "English\n- advice on boots => shopping"),
     (
         f"{_OFFER}\nNew message: who pays for the postage?",
-        "English\n- who pays return postage => policy",
+        'English\n- "who pays for the postage?" asks about return postage => policy',
     ),
-    (f"{_OFFER}\nNew message: fine by me I guess", "English\n- agrees => yes"),
+    (f"{_OFFER}\nNew message: fine by me I guess", 'English\n- "fine by me I guess" agrees => yes'),
+    (f"{_OFFER}\nNew message: hm let me see", 'English\n- "hm let me see" hesitates => wait'),
     (
         f"{_OFFER}\nNew message: sure, make it two though",
-        "English\n- return just two socks => return: Wool Socks (only 2)",
+        'English\n- "sure, make it two though" wants just two => return: Wool Socks (only 2)',
     ),
     (
         "Customer: status of order 77\nShop: Order 77 (Tent, 2 x Camping Chair) has not shipped.\n"

@@ -7,9 +7,14 @@ _YES = (
     r"do it|please do|proceed|agreed?|i agree|of course|sounds good|"
     r"that('?s| is) (right|correct)|sí|sì|si|oui|ja|sim|👍[🏻-🏿]?"
 )
+# Please and thanks, in each language in which code writes an offer.
+_POLITE = (
+    r"please|pls|thanks|por favor|gracias|s'il (vous|te) pla[iî]t|merci|bitte|danke|per favore|"
+    r"grazie|obrigad[oa]"
+)
 # These may stand beside a yes. Alone, "thanks" or "that's fine" can as well be a polite no.
 _COURTESY = (
-    r"please|pls|thanks|thank you( (so|very) much)?|"
+    rf"{_POLITE}|thank you( (so|very) much)?|"
     r"(that('?s| is| would be|'d be) )?(great|perfect|fine|good)"
 )
 _OK = r"ok(ay)?"
@@ -17,7 +22,7 @@ _NO = (
     r"n|no+|nope|nah|don'?t|do not|stop|never ?mind|not now|not yet|keep (it|them)|leave it|"
     r"forget it|i changed my mind|i'?ll keep (it|them)|non|nein|não|👎"
 )
-_BESIDE_NO = r"please|pls|thanks|thank you|oh|well|actually|wait|sorry|just"
+_BESIDE_NO = rf"{_POLITE}|thank you|oh|well|actually|wait|sorry|just"
 # No verb names more or less than was offered, and "cancel that" could mean the question.
 _VERBS = {
     "return": r"return( it| them)?|start the return",
