@@ -162,3 +162,26 @@ def test_real_inference_is_held_to_one_call(loopcap):
     assert (outcome["status"], outcome["usage"]["cycles"]) == ("answered", 1)
     assert outcome["evidence"]
     assert outcome["evidence"][0]["result"].removeprefix("Error: ") in outcome["answer"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "args"),
+    [
+        ("# Wants: flaky tests\nflaky()", {"test": "login_redirect"}),
+        ('# Wants: flaky tests\nflaky(exclude="login_redirect")', {"test": "login_redirect"}),
+        (
+            '# Wants: not login_redirect\nflaky(exclude="login_redirect")',
+            {"exclude": "login_redirect"},
+        ),
+    ],
+)
+def test_a_name_that_the_history_knows_is_a_filter_unless_it_is_ruled_out(db, reply, args):
+    outcome = qa_agent(sample=True, model=SmallModel(reply), db=db).run("And login_redirect?")
+    assert outcome.evidence[0].args == {"show": "flaky", **args}
+
+
+@pytest.mark.parametrize(("since", "is_applied"), [("2026-03-05", True), ("2026-03-04", False)])
+def test_a_day_in_words_may_be_given_as_a_date(db, since, is_applied):
+    model = ScriptedModel(call("find_tests", show="failed", since=since), "Done.")
+    outcome = qa_agent(sample=True, model=model, db=db).run("What failed since March 5?")
+    assert ("Not applied" not in outcome.answer) is is_applied

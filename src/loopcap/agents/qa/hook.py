@@ -1,6 +1,7 @@
 """The hook that divides the work: the model reads the question, and code gives the answer."""
 
 import asyncio
+import re
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -98,8 +99,15 @@ def only_given(args: Mapping[str, Any], conversation: Sequence[BaseMessage]) -> 
         parts = pieces(str(args.get(key) or ""))
         return bool(parts) and words.issuperset(parts)
 
+    def has_day(key: str) -> bool:
+        """Whether it is a date whose day the user gave, as in "5 March"."""
+        day = re.fullmatch(r"(?:\d{4}-)?\d\d-0?(\d\d?)", str(args.get(key) or ""))
+        return bool(day and day[1] in words)
+
     given = {key: is_said(key) for key in ("branch", "env", "suite", "error", "exclude")}
-    given |= {key: is_quoted("when") or is_quoted(key) for key in ("since", "until")}
+    given |= {
+        key: is_quoted("when") or is_quoted(key) or has_day(key) for key in ("since", "until")
+    }
     given["test"] = is_said("test", shown)
     made_up = [key for key, found in given.items() if args.get(key) and not found]
     stray = [] if is_quoted("when") else ["when"]

@@ -142,9 +142,14 @@ def queries(reply: str, conversation: Sequence[BaseMessage], facts: Facts) -> li
         return []
     named: dict[str, list[str]] = defaultdict(list)
     left = []
+    wants = reply.strip().rpartition("\n")[0].casefold()
     for key, value in _meant(given, dict(args), conversation):
+        # A name that the history knows is a filter. It is left out only if the summary says so.
+        is_stray = key == "other" or (key == "exclude" and wants and value.casefold() not in wants)
+        key = _kind(value, "other", facts) if is_stray else key
         if key in _NAMED:
-            named[_kind(value, key, facts)].append(value)
+            alike = named[_kind(value, key, facts)]
+            alike += [] if value.casefold() in map(str.casefold, alike) else [value]
         elif key == "error":
             args[key] = f"{args.get(key, '')}|{value}".lstrip("|")
         elif key == "top" and value.isdecimal():
@@ -157,13 +162,18 @@ def queries(reply: str, conversation: Sequence[BaseMessage], facts: Facts) -> li
             left.append(value)
     if not args.keys() & {"since", "until"} and filters.is_moment(args.get("when", "")):
         args["since"] = args["when"]
+    used = " ".join(
+        map(str, [*args.values(), *left, *(v for each in named.values() for v in each)])
+    )
+    for name in _overlooked(conversation[-1].text, used, facts):
+        kind = _kind(name, "other", facts)  # A filter of a kind that the call lacks can be applied.
+        (left if kind in (*named, "other") or "exclude" in args else named[kind]).append(name)
     chosen = [
         dict(zip(named, each, strict=True))
         for each in islice(product(*named.values()), _MOST_QUERIES)
     ]
     used = " ".join(map(str, [*args.values(), *left, *(v for c in chosen for v in c.values())]))
     left += [v for values in named.values() for v in values if v not in used]
-    left += _overlooked(conversation[-1].text, " ".join([used, *left]), facts)
     if not (chosen[0] or args):  # It is about nothing in particular.
         args["show"] = "problems"
     return [args | each | ({"other": ", ".join(left)} if left else {}) for each in chosen]
@@ -209,6 +219,7 @@ def _overlooked(question: str, used: str, facts: Facts) -> Iterator[str]:
     """Yield the question's branches, environments and test names that the call has left out."""
     labels = [*facts.choices["branch"], *facts.triage.history.results]
     known = {label.casefold() for label in labels}
+    known.update(filters.suite_of(test).casefold() for test in facts.tests)
     known.update(part for env in facts.choices["env"] for part in filters.pieces(env)[:1])
     held = filters.pieces(used)
     for word in dict.fromkeys(re.findall(r"\w(?:[\w./:-]*\w)?", question[:4000])):
