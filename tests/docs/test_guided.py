@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from loopcap import Retry
 from loopcap.agents import Retriever, docs_agent
+from loopcap.agents.docs.guided.results import in_points
 from loopcap.agents.docs.tables.outlines import TableOutline
 from loopcap.agents.docs.tables.sql import compile_sql
 from loopcap.errors import UsageError
@@ -284,3 +285,28 @@ def test_real_inference_keeps_to_the_grammar(db):
     events = list(agent.stream("Who runs the ferry, and how many seats has it?"))
     assert events[-1].outcome.status == "answered"
     assert any(e.type == "notice" and e.text.startswith("The model wrote: Notes: ") for e in events)
+
+
+def test_a_comparison_may_be_answered_with_one_of_the_things_compared(ask):
+    outcome = ask("Were Fees or the Result more in 2024?", "Calc: 100 > 50", "Answer: Fees")
+    assert outcome.output["value"] == "Fees"
+
+
+@pytest.mark.parametrize(
+    ("expression", "points"),
+    [
+        ("5.35% - 4.15%", "5.35 - 4.15"),
+        ("(5% + 4%) / 2", "(5 + 4) / 2"),
+        ("200 * 5%", ""),
+        ("80 + 5%", ""),
+    ],
+)
+def test_a_difference_of_percentages_is_in_points(expression, points):
+    assert in_points(expression) == points
+
+
+def test_a_month_that_the_text_does_not_name_gets_no_figure(tmp_path, db):
+    (tmp_path / "sales.md").write_text("Revenue in October was $25,000.")
+    model = Small("Notes: revenue\nAnswer: $25,000")
+    outcome = docs_agent(tmp_path, model=model, db=db).run("What was revenue in September?")
+    assert outcome.output["value"] is None

@@ -34,6 +34,9 @@ def unknown_subject(question: str, passages: Sequence[Passage], *, is_rule: bool
     years, dated = _years(question), _years(" ".join(p.text + p.heading for p in passages))
     if years and dated and not any(year in held for year in years):
         missing += years
+    months, dated = _months(question), _months(" ".join(p.text + " " + p.heading for p in passages))
+    if dated and not is_rule and not any(month[:3] in {m[:3] for m in dated} for month in months):
+        missing += months
     names = [w for w in WORD.findall(question) if w.istitle() and not re.match(MONTH, w)]
     names = [w for w in names if word_terms(w) and re.search(rf"[\w,] {re.escape(w)}", question)]
     starts = {term[:4] for term in held}  # People misspell names.
@@ -118,6 +121,10 @@ def unasked_filter(steps: Steps, question: str) -> str | None:
 
 def _years(text: str) -> list[str]:
     return [figure.value for figure in figures(text) if figure.kind == "year"]
+
+
+def _months(text: str) -> list[str]:
+    return [word for word in WORD.findall(text)[1:] if word.istitle() and re.fullmatch(MONTH, word)]
 
 
 def _in_headings(passages: Sequence[Passage]) -> set[Decimal]:

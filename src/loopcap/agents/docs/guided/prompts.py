@@ -101,7 +101,7 @@ Question: Which towns does it connect?
 > Notes: It links Ely, Diss and Holt
 Answer: Ely, Diss and Holt""",
 )
-AGAIN = "Reply again. Work out any new figure with Calc or SQL, or reply Not stated."
+AGAIN = "Correct that and reply again, with the figures of the text in your notes."
 
 RESTATE = Prompt(
     "Rewrite the last message as a question that can be understood without the earlier one. "

@@ -32,6 +32,13 @@ def in_one_scale(expression: str, passages: Sequence[Passage]) -> str:
     return _scaled(expression, scales) if len(set(scales.values())) > 1 else expression
 
 
+def in_points(expression: str) -> str:
+    """A difference or a mean of percentages is in points, as the text has them: 5% - 4% is 1."""
+    terms = re.sub(r"/ \d+$", "", expression)
+    is_in_points = "%" in terms and not re.search(r"[*/]|\d(?![\d,.%])", terms)
+    return expression.replace("%", "") if is_in_points else ""
+
+
 def answer_from(
     program: Program,
     had: Mapping[int, Evidence],

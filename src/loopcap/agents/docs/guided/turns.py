@@ -104,7 +104,7 @@ class Guide:
         refused = state.replies[-1] if len(state.objections) > state.reviews else ""
         has_figures = any(numbers(passage.text) for passage in self.passages)
         is_for_table = bool(self.tables) and (not has_figures or "\nCalc: " in refused)
-        may_copy = bool(self.passages) and "\nAnswer: " not in refused
+        may_copy = bool(self.passages) and not re.search(r"\n(Answer|Calc): ", refused)
         grammar = forms.grammar(self.tables, may_copy=may_copy, may_calculate=not is_for_table)
         said = await self.say(prompts.CHOOSE, self.exchange(), grammar)
         self.ctx.notice(f"The model wrote: {brief(said, 600)}")
@@ -137,6 +137,8 @@ class Guide:
             if not (cited := covering(claim, f"{question} {notes}", passages)):
                 raise RefusedError("The text does not say that.")
             return Answer(text, text.rstrip("."), cited)
+        if kind == "Calc" and (points := results.in_points(text)):
+            return await self.run(compile_sql(points, ()), notes)
         text = results.in_one_scale(text, passages) if kind == "Calc" else text
         return await self.run(compile_sql(text, self.tables), notes)
 
@@ -164,11 +166,14 @@ class Guide:
         return answer
 
     async def verdict(self, fact: str, answer: Answer) -> Answer:
-        """Ask what a comparison means: for "is it within the limit?" the model may test `>`."""
+        """Ask what a comparison means: a yes, a no, or one of the things that were compared."""
         asked = HumanMessage(f"{fact}.\nQuestion: {self.state.question}")
         messages = [*self.exchange(), asked]
         said = (await self.say(prompts.CHOOSE, messages, forms.VERDICT)).rpartition("Answer: ")[2]
-        if said not in ("Yes", "No"):
+        said = said.partition(",")[0] if said.startswith(("Yes,", "No,")) else said.rstrip(".")
+        if said not in ("Yes", "No") and not set() < {*terms(said)} <= {
+            *terms(self.state.question)
+        }:
             raise RefusedError("The reply was not complete.")
         return Answer(f"{said} ({fact})", said, answer.cited)
 
