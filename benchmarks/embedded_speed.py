@@ -16,7 +16,7 @@ from typing import Any
 import xllamacpp
 from langchain_core.messages import HumanMessage
 
-from loopcap.models.local import EmbeddedModel, formats, grammars, prompts, weights
+from loopcap.models.local import EmbeddedModel, formats, prompts, weights
 from loopcap.models.local.cores import thread_count
 from loopcap.models.local.request import Request
 
@@ -37,6 +37,7 @@ TOOLS = [
         ("get_weather", "Get a city's weather.", "city"),
     ]
 ]
+STYLE = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 MESSAGES = [
     "Where is order 17?",
     "Is it raining in Oslo?",
@@ -62,7 +63,7 @@ def bare(path: Path) -> Turn:
         for tool in TOOLS
     ]
     # Without the tags around the call, which is in its favour.
-    grammar = grammars.exactly({"anyOf": calls})
+    grammar = f"%llguidance {{}}\nstart: %json {json.dumps({'anyOf': calls, 'x-guidance': STYLE})}"
 
     def turn(message: str) -> dict[str, Any]:
         request = Request.of([HumanMessage(message)], None, {"tools": TOOLS})

@@ -17,6 +17,7 @@ _RANGE = re.compile(rf"({_NUMBER})[-/]({_NUMBER})")
 _LIST_MARKER = re.compile(r"^[ \t*#]*(?:step )?\d{1,2}[.):]\**\s", re.MULTILINE | re.IGNORECASE)
 # A date is backed by a timestamp, so the `t` between them is no part of either.
 _PARTS = re.compile(r"[a-z0-9]+?(?<=\d)(?=t\d\d:)|[a-z0-9]+|[^a-z0-9]")
+_TIME = re.compile(r"(?<![\d:])(?:[01]?\d|2[0-3]):[0-5]\d")
 _EXACT = Context(prec=200)
 _LONGEST_NUMBER = 60
 _MOST_PARTS = 64
@@ -55,6 +56,7 @@ def unverified(answer: str, sources: Iterable[str]) -> list[str]:
             elif _NUMBERS.search(claim):
                 claims[claim] = None
     text = "\n".join(sources) if claims else ""
+    text += "".join(map(_on_other_clocks, set(_TIME.findall(text))))
     ids = {claim.lower() for claim, value in claims.items() if value is None}
     known = _ids_in(text.lower(), ids) if ids else set()
     numbers = _numbers_in(text) if any(value is not None for value in claims.values()) else []
@@ -63,6 +65,12 @@ def unverified(answer: str, sources: Iterable[str]) -> list[str]:
         for claim, value in claims.items()
         if not (claim.lower() in known if value is None else _has_figure(numbers, value))
     ]
+
+
+def _on_other_clocks(time: str) -> str:
+    """14:15 backs 2:15, and 09:30 backs 9:30."""
+    hour, minutes = int(time[:-3]), time[-2:]
+    return f" {hour}:{minutes} {hour:02}:{minutes} {hour % 12 or 12}:{minutes}"
 
 
 def _children(ctx: RunContext) -> Iterable[str]:

@@ -96,11 +96,15 @@ def invented_ids(call: ToolCall, told: Sequence[str], found: Sequence[str] = ())
     for name, value in _leaves("", call["args"]):
         text = str(value)
         looks_like_id = isinstance(value, str) and _ID_VALUE.fullmatch(value[:200])
-        is_id = _ID_NAME.search(name) or (looks_like_id and not _MOMENT.fullmatch(value))
+        is_id = is_id_name(name) or (looks_like_id and not _MOMENT.fullmatch(value))
         # That the user said "Ann Lee" does not make it her id.
         is_name = text.istitle() and text.replace(" ", "").isalpha() and len(text) > 1
         if is_id and not any(_pieces(text) in source for source in (certain if is_name else known)):
             yield f"{name}={brief(json.dumps(value, ensure_ascii=False), 80)}"
+
+
+def is_id_name(name: str) -> bool:
+    return bool(_ID_NAME.search(name))
 
 
 def _sources(ctx: RunContext, request: ModelRequest) -> tuple[list[str], list[str]]:

@@ -1,6 +1,7 @@
 """Making other people's text safe to store and to print."""
 
 import json
+import keyword
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -76,6 +77,12 @@ def call_text(tool: str, args: Mapping[str, Any]) -> str:
     """Write a call as Python would: refund(order_id="17")."""
     pairs = (f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in args.items())
     return f"{tool}({', '.join(pairs)})"
+
+
+def identifier(name: str) -> str:
+    """Return a tool's name as Python could have it."""
+    plain = re.sub(r"\W|^(?=\d)", "_", name)
+    return f"{plain}_" if keyword.iskeyword(plain) else plain
 
 
 def grammar_literal(text: str) -> str:

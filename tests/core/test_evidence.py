@@ -21,6 +21,8 @@ from loopcap.evidence import unverified
         ("Parcel 00123.", "123", ["00123"]),
         ("It is 12.50, not 12.5x.", "12.4", ["12.50", "12.5x"]),
         ("Ships on 2026-03-05.", "2026-03-04", ["2026-03-05"]),
+        ("From 9:30 to 2:15 PM.", "09:30, 14:15", []),
+        ("At 3:15 PM.", "14:15", ["3:15"]),
     ],
 )
 def test_what_counts_as_backed(answer, source, flagged):

@@ -14,7 +14,7 @@ from loopcap.plan_agent import plan_agent
 from loopcap.testing import ScriptedModel
 from tests.profiles import WEAK
 
-ASKED = "Asked for: yes"
+ASKED = "- order more => reorder\n- remind them => remind"
 STOCK = {"mugs": 40, "lamps": 2, "pens": 3, "{{1}}": 0}
 
 
@@ -221,7 +221,7 @@ def test_the_model_reads_prose_once_for_both_branches(planner, acts, judgement, 
     ],
 )
 def test_scripts(planner, acts, script, done):
-    outcome = planner(script, ASKED, ASKED).run("Order 20 mugs or 5 pens, or tell Al")
+    outcome = planner(script, ASKED).run("Order 20 mugs or 5 pens, or tell Al")
     assert (outcome.status, outcome.unverified) == ("answered", [])
     assert acts == done
 
@@ -246,18 +246,24 @@ def test_a_script_that_is_not_whole_or_not_grounded_runs_nothing(planner, acts, 
 
 
 def test_an_action_that_a_second_reading_does_not_find_asked_for_is_not_taken(planner, acts):
-    outcome = planner('remind("Al")', "Asked for: no", "I cannot.").run("Delete Al")
+    outcome = planner('remind("Al")', "- delete Al => impossible", "I cannot.").run("Delete Al")
     assert (outcome.answer, acts) == ("I cannot.", [])
 
 
 def test_a_list_is_not_passed_off_as_a_name(planner, acts):
-    outcome = planner("remind(products())", ASKED, "pass").run("Go")
-    assert (outcome.reason, acts) == ("plan_failed", [])
+    outcome = planner("remind(products())", ASKED, "I cannot.").run("Go")
+    assert (outcome.answer, acts) == ("I cannot.", [])
+
+
+def test_a_script_that_fails_before_any_action_leaves_the_task_to_the_loop(planner, acts):
+    outcome = planner('get_stock("cups")', "We sell no cups.").run("How many cups?")
+    assert (outcome.answer, outcome.plan[-1].text) == ("We sell no cups.", "How many cups?")
 
 
 def test_a_new_script_may_not_drop_a_condition(planner, acts):
-    outcome = planner('if get_stock("cups") < 5: remind("Al")', ASKED, 'remind("Al")').run("Al")
-    assert (outcome.reason, acts) == ("plan_failed", [])
+    script = 'reorder("mugs", 9)\nif get_stock("cups") < 5: remind("Al")'
+    outcome = planner(script, ASKED, 'remind("Al")').run("Order 9 mugs, and tell Al")
+    assert (outcome.reason, acts) == ("plan_failed", [("mugs", 9)])
 
 
 @pytest.mark.parametrize(

@@ -1,22 +1,39 @@
 """A whole agent on the embedded model, with llama.cpp's completions scripted."""
 
+import json
+from datetime import date
 from types import SimpleNamespace
+from typing import Literal
 
 import pytest
 
 from loopcap import Agent, Budget, ToolError, tool
 from loopcap.models.local import EmbeddedModel, engine
+from loopcap.models.local.givens import date_of
 
-APPROVES = {"Asked for:": " yes"}
+HOSTS = [{"id": "h1", "name": "web", "used": 91}, {"id": "h2", "name": "db", "used": 42}]
+USUAL = {
+    "\n-": " purge logs => purge",
+    "Condition:": " none",
+    "Asked for:": " yes",
+    "Fits:": " yes",
+    "Needs:": " the hosts",
+    ", from": " hosts",
+    ">>>": " hosts",
+    ">>> hosts": "()\n",
+    "Limit:": " none",
+    "</think>\n": "Answer.",
+    "\n": "Answer:",
+}
 
 
 class ScriptedServer:
-    """Continues a prompt by how it ends. A list gives its texts in turn."""
+    """Continues a prompt by the longest ending that it knows. A list gives its texts in turn."""
 
     alive, is_crowded = True, False
 
     def __init__(self, script):
-        self.script, self.prompts = {"</think>\n": "Answer."} | script, []
+        self.script, self.prompts = script, []
 
     def ask(self, path, body=None):
         return {
@@ -28,7 +45,8 @@ class ScriptedServer:
 
     def stream(self, path, body):
         self.prompts.append(body["prompt"])
-        text = next((t for end, t in self.script.items() if body["prompt"].endswith(end)), "")
+        endings = (end for end in self.script if body["prompt"].endswith(end))
+        text = self.script.get(max(endings, key=len, default=None), "")
         yield {
             "content": text.pop(0) if isinstance(text, list) else text,
             "timings": {"prompt_n": 1},
@@ -39,29 +57,36 @@ class ScriptedServer:
 def ops(tmp_path, monkeypatch, db):
     monkeypatch.setenv("LOOPCAP_CACHE", str(tmp_path))
     monkeypatch.setattr(engine, "_engines", {})
+    monkeypatch.setattr(engine.Session, "_recall", lambda *_: None)
     (weights := tmp_path / "smollm3.gguf").touch()
-    ops = SimpleNamespace(purged=[])
+    ops = SimpleNamespace(purged=[], is_down=False)
 
     @tool(read_only=True)
-    def hosts() -> str:
-        return "web-1, web-2"
+    def hosts() -> list[dict]:
+        if ops.is_down:
+            raise ToolError("The inventory is down.")
+        return HOSTS
 
     @tool(read_only=True)
-    def disk(host: str) -> str:
-        if host not in ("web-1", "web-2"):
-            raise ToolError("No such host.")
-        return "91% full on 2026-01-31" if host == "web-1" else "42% full"
+    def disk(host_id: str) -> dict:
+        return {"host_id": host_id, "rack_id": "r7"}
 
-    def purge(host: str, days: int = 0) -> str:
-        ops.purged.append(host)
+    def purge(host_id: str, days: int = 0, depth: Literal["light", "deep"] = "light") -> str:
+        ops.purged.append(host_id if (days, depth) == (0, "light") else (host_id, days, depth))
+        if host_id == "h9":
+            raise ToolError("It is locked.")
         return "Purged."
 
-    def run(message, plan, script=APPROVES, approval=False, cycles=12):
-        plans = [f" it\n{each}" for each in plan] if isinstance(plan, list) else f" it\n{plan}"
-        ops.server = ScriptedServer({"# To do:": plans} | script)
+    def move(host_id: str, date: str, racks: int) -> str:
+        ops.purged.append((host_id, date, racks))
+        return "Moved."
+
+    def run(message, plan, script=None, approval=False, cycles=12, moves=False):
+        ops.server = ScriptedServer(USUAL | {"# Wanted:": f" it\n{plan}"} | (script or {}))
         monkeypatch.setattr(engine, "Server", lambda *_: ops.server)
-        tools = [hosts, disk, tool(purge, approval=approval)]
-        ops.agent = Agent(tools, model=EmbeddedModel(str(weights)), db=db)
+        tools = [hosts, disk, tool(purge, approval=approval), *[move] * moves]
+        model = EmbeddedModel(str(weights))
+        ops.agent = Agent(tools, model=model, db=db, instructions="Today is 2026-12-30.")
         return ops.agent.run(message, thread_id="t", budget=Budget(cycles=cycles))
 
     ops.run = run
@@ -69,125 +94,172 @@ def ops(tmp_path, monkeypatch, db):
 
 
 @pytest.mark.parametrize(
-    ("condition", "value", "verdict", "runs"),
+    ("test", "limit", "figure", "verdict", "runs"),
     [
-        ("used > 80", "91", "False", True),
-        ("used < 80", "91", "True", False),
-        ("used * 2 - 80 > 91", "91", "False", True),
-        ("not used > 80", "91", "True", False),
-        ("80 < used <= 91", "91", "False", True),
-        ("used > 80 or used < 5", "91", "False", True),
-        ("used > 80 and used < 5", "91", "True", False),
-        ("used > 0.8", "91", "False", False),  # Nobody said 0.8, so code leaves it to the model.
-        ("used > 80", "99", "True", False),  # No result says 99.
-        ("used == 'Full'", "'full'", "False", True),
-        ("used != 'full'", "'filled'", "True", False),
-        ("used != 'full'", "'empty'", "False", True),
-        ("used > 80", "'91%'", "False", True),
-        ("used < 80", "5", "True", False),  # nor 5
-        ("used > 80", "None", "True", False),
-        ("used < '2026-02-01'", "'2026-01-31'", "False", True),
-        ("used < '2026-02-01'", "'2025-01-01'", "True", False),
-        ("not used", "", "Unknown", False),
+        ("check('Over 80?')", "used > 80", "91", "no", True),
+        ("check('Over 80?')", "used > 80", "42%", "yes", False),
+        ("not check('Over 80?')", "used > 80", "42", "yes", True),
+        ("check('Over 80?')", "used > 80", "99", "yes", False),  # No result says 99.
+        ("not check('Over 80?')", "used > 80", "unknown", "no", False),
+        ("check('Over 80?')", "it is full", "", "yes", True),
+        ("check('Full?')", "", "", "no", False),
+        ("not check('Full?')", "", "", "unknown", False),
+        ("check('Full?') or check('Over 80?')", "used > 80", "91", "no", True),
+        ("check('Full?') and check('Over 80?')", "used > 80", "91", "no", False),
+        ("hosts()[0].used > 80", "used > 80", "91", "no", True),
     ],
 )
-def test_code_decides_a_condition_where_it_can(ops, condition, value, verdict, runs):
-    plan = f"used = disk('web-1').used\nif {condition}:\n  purge('web-1')"
-    script = APPROVES | {">>> disk('web-1').used\n": value, ")\n": verdict}
-    outcome = ops.run("Purge web-1 if it is over 80% full.", plan, script)
-    assert ops.purged == (["web-1"] if runs else [])
-    taken = 'purge(host="web-1")' if runs else "none"
+def test_code_decides_a_condition_where_it_can(ops, test, limit, figure, verdict, runs):
+    script = {"Limit:": f" {limit}", "used =": f" {figure}", "So:": f" {verdict}"}
+    outcome = ops.run("Purge h1 if it is over 80% full.", f"if {test}:\n  purge('h1')", script)
+    assert ops.purged == (["h1"] if runs else [])
+    taken = 'purge(host_id="h1")' if runs else "none"
     assert outcome.answer == f"Answer.\n\nActions taken: {taken}"
 
 
-LOOP = APPROVES | {
-    "ids(hosts())\n": '["web-1", "web-9", "web-2", "web-1", "we',
-    "disk('web-1').used\n": "91",
-    "disk('web-2').used\n": "42",
-}
+def test_a_condition_with_no_result_behind_it_is_not_met(ops):
+    ops.is_down = True
+    script = {"So:": " yes", ">>>": " hosts", ">>> disk": '(host_id="h5")\n'}
+    ops.run("Purge h1 if full.", "if check('Full?'):\n  purge('h1')", script)
+    assert not ops.purged
+
+
+def test_a_condition_that_the_plan_dropped_is_put_back(ops):
+    ops.run("Purge h1 if full.", "purge('h1')", {"Condition:": " Is h1 full?", "So:": " no"})
+    assert not ops.purged
+
+
+def test_an_unsettled_early_exit_ends_the_plan(ops):
+    ops.run("Purge h1.", "if check('Busy?'):\n  return\npurge('h1')", {"So:": " unknown"})
+    assert not ops.purged
 
 
 @pytest.mark.parametrize(
-    ("body", "purged"),
+    ("plan", "script", "purged"),
     [
-        ("purge(h)", ["web-1", "web-2"]),
-        ("purge(h); break", ["web-1"]),
-        ("if h != 'web-1': purge(h)", ["web-2"]),
-        ("if disk(h).used < 80: purge(h)", ["web-2"]),
+        ("for h in each('host'):\n  purge(h)", {}, ["h1", "h2"]),
+        ("purge(each('host'))", {}, ["h1", "h2"]),
+        ("for h in each('host'):\n  purge(h)\n  break", {}, ["h1"]),
+        ("for h in each('host'):\n  purge(h)", {"Fits:": [" no", " yes"]}, ["h2"]),
+        ("for h in each('host'):\n  purge(h)", {"They are": ' ["h1", "h'}, []),
+        ("purge(each('host under 80'))", {"Filter:": " used < 80", "They are": ' ["h1"]'}, ["h2"]),
+        ("purge(each('db over 9'))", {"Filter:": ' name == "DB", used > 9'}, ["h2"]),
+        ("purge(each('host under 80'))", {"Filter:": " size < 80", "They are": ' ["h1"]'}, ["h1"]),
     ],
 )
-def test_a_loop_goes_over_the_items_that_a_result_names(ops, body, purged):
-    ops.run("Purge those under 80.", f"for h in hosts():\n  {body}", LOOP)
+def test_a_loop_goes_over_the_items_that_a_result_names(ops, plan, script, purged):
+    outcome = ops.run("Purge them.", plan, {"They are": ' ["h1", "h7", "h2", "h1"]'} | script)
     assert ops.purged == purged
+    assert outcome.usage.cycles == 2 + bool(purged)
 
 
-def test_lookups_that_need_no_result_share_a_turn(ops):
-    outcome = ops.run("Compare them.", "disk('web-1')\ndisk('web-2')")
-    assert (len(outcome.evidence), outcome.usage.cycles, outcome.answer) == (2, 2, "Answer.")
+FINDS = {"Answer:": " The", 'The host_id is "': 'h2"'}
 
 
-def test_an_argument_that_needs_a_result_is_written_after_it(ops):
-    script = APPROVES | {'{"host":': ' "web-2"}}\n'}
-    ops.run("Purge the last host.", "purge(hosts()[-1])", script)
-    [prompt] = [p for p in ops.server.prompts if p.endswith('{"host":')]
-    assert "web-1, web-2" in prompt
-    assert ops.purged == ["web-2"]
+@pytest.mark.parametrize("written", ["find('the db')", "'db'", "'h55'", "hosts()[1].id", ""])
+def test_an_id_that_the_user_did_not_give_is_looked_up(ops, written):
+    ops.run("Purge the db.", f"purge({written})", FINDS)
+    assert ops.purged == ["h2"]
+
+
+@pytest.mark.parametrize("found", [{"Answer:": " Unk"}, {'The host_id is "': 'h55"'}])
+def test_an_id_that_no_result_holds_is_asked_for(ops, found):
+    ops.run("Purge the db.", "purge(find('the db'))", FINDS | found)
+    assert not ops.purged
+    assert "Which host id" in ops.server.prompts[-1]
+
+
+def test_the_id_of_another_kind_of_thing_is_refused(ops):
+    script = {", from": " disk", ">>> disk": '(host_id="h1")\n', 'The host_id is "': 'r7"'}
+    ops.run("Purge the host beside h1.", "purge(find('it'))", FINDS | script)
+    assert not ops.purged
+
+
+@pytest.mark.parametrize(
+    ("listed", "moved"),
+    [
+        (" Friday\nTimes: none\nNumbers: 2", [("h1", "2027-01-01", 2)]),
+        (" Friday\nTimes: none\nNumbers: none", []),
+        (" none\nTimes: none\nNumbers: none", []),
+    ],
+)
+def test_a_figure_or_a_day_must_come_from_the_request(ops, listed, moved):
+    script = {"Days:": listed, "\n-": " move it => move"}
+    ops.run("Move h1 on Friday, a couple.", "move('h1', '2027-01-01', 2)", script, moves=True)
+    assert ops.purged == moved
+
+
+@pytest.mark.parametrize(("named", "purged"), [(" deep", ("h1", 0, "deep")), (" missing", "h1")])
+def test_an_optional_value_that_nobody_gave_is_left_out(ops, named, purged):
+    ops.run("Purge h1 thoroughly.", "purge('h1', 30, 'deep')", {"(light, deep):": named})
+    assert ops.purged == [purged]
+
+
+@pytest.mark.parametrize(
+    ("day", "on"),
+    [
+        ("tomorrow", "2026-12-31"),
+        ("Wednesday", "2027-01-06"),
+        ("Monday Jan 4", "2027-01-04"),
+        ("24 December", "2026-12-24"),
+        ("May 3 2020", None),
+        ("February 30", None),
+        ("some day", None),
+    ],
+)
+def test_code_works_out_which_date_a_day_is(day, on):
+    assert date_of(day, date(2026, 12, 30)) == (on and date.fromisoformat(on))
 
 
 @pytest.mark.parametrize(
     ("plan", "script"),
     [
-        ("purge('web-1')", {"Asked for:": " no"}),
-        ("purge('web-1', 30)", APPROVES | {"comes from:": " nowhere"}),
-        ("purge('db')", APPROVES | {"comes from:": " nowhere"}),
-        ("reboot('web-1')", APPROVES),
-        ("pass  # I cannot reboot.", APPROVES),
+        ("purge('h1')", {"Asked for:": " no", "\n-": " reboot => impossible"}),
+        ("reboot('h1')", {}),
+        ("cannot('reboot')", {}),
+        ("ask('Which host?')\npurge('h1')", {}),
+        ("while True:\n  purge('h1')", {}),
+        ("purge('h1')\nreboot('h1')", {"\n-": " reboot => impossible"}),
+        ("move('h1', '2026-12-30', 1)", {}),  # It was not among the actions chosen.
     ],
 )
 def test_what_is_left_undone_shows_in_the_answer(ops, plan, script):
-    assert ops.run("Reboot web-1.", plan, script).answer.endswith("Actions taken: none")
+    assert ops.run("Reboot h1.", plan, script, moves=True).answer.endswith("Actions taken: none")
     assert not ops.purged
 
 
-def test_an_action_outside_the_plan_does_not_run(ops):
-    script = APPROVES | {
-        "</think>\n": ["<tool_call>", "Answer."],
-        '{"name": "': 'purge",',
-        '{"host":': ' "web-1"}}\n',
-    }
-    assert ops.run("How full is web-1?", "disk('web-1')", script).status == "answered"
-    assert not ops.purged
+def test_a_question_is_not_answered_before_the_lookup_that_it_needs(ops):
+    script = {", from": " disk", ">>> disk": ['(host_id="web")\n', '(host_id="h1")\n']}
+    script[">>>"] = [" hosts", " disk"]
+    outcome = ops.run("Which rack is web in?", "tell('Which rack?')", script)
+    assert [(e.tool, e.args) for e in outcome.evidence] == [
+        ("hosts", {}),
+        ("disk", {"host_id": "h1"}),
+    ]
+    assert outcome.answer == "Answer."
+    assert "- id: h2, name: db, used: 42\n" in ops.server.prompts[-1]
 
 
-def test_a_failure_ends_the_plan_and_a_new_one_is_written(ops):
-    ops.run("Purge web-2.", ["disk('web')\npurge('web')", "disk('web-2')\npurge('web-2')"])
-    assert ops.purged == ["web-2"]
+def test_nothing_is_written_twice_over_the_turns_of_a_request(ops):
+    ops.run("Purge the db.", "purge(find('the db'))", FINDS)
+    assert sum(prompt.endswith(("# Wanted:", "Needs:")) for prompt in ops.server.prompts) == 2
+
+
+def test_a_failed_action_ends_the_plan(ops):
+    outcome = ops.run("Purge h9 and look.", "purge('h9')\ntell('And now?')")
+    assert [(e.tool, e.ok) for e in outcome.evidence] == [("purge", False)]
 
 
 @pytest.mark.parametrize("approved", [True, False])
 def test_a_plan_outlasts_an_approval_and_ends_at_a_rejection(ops, approved):
-    waiting = ops.run("Purge web-1 and look.", "purge('web-1')\ndisk('web-1')", approval=True)
+    waiting = ops.run("Purge h1 and look.", "purge('h1')\ntell('And now?')", approval=True)
     decision = {"approve" if approved else "reject": [waiting.pending[0].id]}
     outcome = ops.agent.resume("t", **decision)
-    assert [e.tool for e in outcome.evidence if e.ok] == (["purge", "disk"] if approved else [])
-
-
-@pytest.mark.parametrize(
-    ("revised", "purged"),
-    [("if disk('web-1').used > 80: purge('web-1')", ["web-1"]), ("purge('web-1')", [])],
-)
-def test_an_unsettled_plan_is_revised_but_keeps_a_condition(ops, revised, purged):
-    ops.run("Purge web-1 if over 80.", ["if hosts().used > 80: purge('web-1')", revised], LOOP)
-    assert ops.purged == purged
-
-
-def test_a_new_plan_does_not_repeat_an_action_in_other_words(ops):
-    ops.run("Purge web-1, look.", ["purge('web-1')\ndisk('web')", "purge('web-1', 1)\nhosts()"])
-    assert ops.purged == ["web-1"]
+    assert [e.tool for e in outcome.evidence if e.ok] == (["purge", "hosts"] if approved else [])
 
 
 @pytest.mark.parametrize("cycles", [2, 12])
-def test_a_model_that_would_go_on_calling_answers_without_its_tools(ops, cycles):
-    script = APPROVES | {"</think>\n": ['{"name', "Purged."]}
-    assert ops.run("Purge web-1.", "purge('web-1')", script, cycles=cycles).answer[:7] == "Purged."
+def test_the_answer_is_written_with_no_tool_in_sight(ops, cycles):
+    assert ops.run("Purge h1.", "purge('h1')", cycles=cycles).answer.startswith("Answer.")
     assert "<tools>" not in ops.server.prompts[-1]
+    assert json.dumps("h1") in ops.server.prompts[-1]

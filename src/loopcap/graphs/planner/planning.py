@@ -12,10 +12,10 @@ from loopcap.events import Notice
 from loopcap.evidence import sources, unverified
 from loopcap.graphs.loop import Loop, send_back
 from loopcap.graphs.planner import account, prompts
-from loopcap.graphs.planner.progress import PlanProgress, result_of, results_text
+from loopcap.graphs.planner.progress import PlanProgress, call_of, result_of, results_text
 from loopcap.graphs.planner.scripting import check_script, review_actions, script_request
 from loopcap.graphs.planner.scripts import parse_script
-from loopcap.graphs.planner.steps import check_plan, is_sentence, parse_plan
+from loopcap.graphs.planner.steps import check_plan, is_sentence, only_reads, parse_plan
 from loopcap.graphs.transcript import Messages
 from loopcap.hooks import ModelRequest
 from loopcap.models.replies import json_values, mistake_in, text_of
@@ -41,12 +41,8 @@ class Planning(Loop):
         return self.model.profile.needs_grounding
 
     async def first_plan(self, run: Run, messages: Messages) -> list[Step]:
-        task = messages[request_index(messages)].text
-        if steps := await self._ask_for_plan(run, conversation(messages), []):
-            return steps
-        run.emit(Notice(text="The model made no usable plan, so the task is one step."))
-        run.state(PlanProgress).unplanned = self.is_scripted
-        return [Step(number=1, text=task)]
+        steps = await self._ask_for_plan(run, conversation(messages), [])
+        return steps or self._one_step(run, messages, 1)
 
     async def new_plan(self, run: Run, messages: Messages, past: Sequence[Step]) -> list[Step]:
         """Return steps for what remains after a failure, or none if the model has no plan."""
@@ -54,7 +50,19 @@ class Planning(Loop):
             f"{results_text(past)}\nPlan only what remains, in another way than what failed. "
             f"Your first step will be step {_next_number(run, past)}."
         )
+        progress = run.state(PlanProgress)
+        has_acted = not all(only_reads(step, self.tools) for step in past if call_of(run, step))
+        if self.is_scripted and not (
+            has_acted or progress.unplanned or any(map(is_sentence, past))
+        ):
+            return self._one_step(run, messages, _next_number(run, past))
         return await self._ask_for_plan(run, [*conversation(messages), note(told)], past)
+
+    def _one_step(self, run: Run, messages: Messages, number: int) -> list[Step]:
+        """Leave the task to the loop, in which a small model sees each result before it goes on."""
+        run.emit(Notice(text="The model made no usable plan, so the task is one step."))
+        run.state(PlanProgress).unplanned = self.is_scripted
+        return [Step(number=number, text=messages[request_index(messages)].text)]
 
     async def objection(self, run: Run, step: Step) -> str | None:
         """Why the result of a sentence step is not good enough, if it is not."""
@@ -72,9 +80,10 @@ class Planning(Loop):
         """Make the ending of a plan whose steps are done."""
         told = f"{results_text(plan)}\nAnswer the task from these results, briefly. Call no tools."
         exchange = [*conversation(messages), note(told)]
-        answer = result_of(run, plan[0]) if len(plan) == 1 and is_sentence(plan[0]) else None
-        # Typed output is made from the answer, and the loop lists its own actions.
         progress = run.state(PlanProgress)
+        is_whole_task = progress.unplanned or (len(plan) == 1 and is_sentence(plan[0]))
+        answer = result_of(run, plan[-1]) if is_whole_task else None
+        # Typed output is made from the answer, and the loop lists its own actions.
         is_due = progress.lists_actions and not (self.output_type or progress.unplanned)
         listed = account.actions(run, plan, self.tools) if is_due else ""
         if listed and self.is_scripted:  # A small model claims what it has not done.

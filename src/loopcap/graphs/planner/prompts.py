@@ -7,9 +7,8 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from loopcap.graphs.planner.scripts import identifier
 from loopcap.graphs.planner.steps import MAX_STEPS
-from loopcap.text import brief
+from loopcap.text import brief, identifier
 from loopcap.tools.tool import Tool
 
 PLANNER = """\

@@ -1,6 +1,6 @@
 """Asking a small model for a script, and the checks that only its plans need."""
 
-import json
+import re
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
@@ -20,10 +20,6 @@ from loopcap.text import brief, call_text
 from loopcap.tools.tool import Tool
 
 _SHOWN_CALLS = 6
-_REVIEW = r"""root ::= "The user asks to: " line "The call will: " line "Asked for: " verdict
-line ::= [^\n]{1,120} "\n"
-verdict ::= "yes" | "no"
-"""
 _ENDS = ["\n# Task", "\n# App", "\n# Earlier", "\n\ndef ", "\n```", "\n\n\n"]
 
 
@@ -67,20 +63,21 @@ def check_script(
 async def review_actions(
     loop: Loop, run: Run, ctx: RunContext, steps: Sequence[Step], tools: Mapping[str, Tool]
 ) -> None:
-    """Raise ValueError unless a second reading of the task finds each kind of action asked for."""
-    from loopcap.models.local.primers import CHECKING
+    """Raise ValueError unless a second reading of the task names each of the plan's actions."""
+    from loopcap.models.local import primers
 
-    for name, step in {s.tool: s for s in steps if s.tool and not only_reads(s, tools)}.items():
-        args = (
-            f"{key}={REFERENCE.sub('...', json.dumps(arg, ensure_ascii=False))}"
-            for key, arg in step.args.items()
-        )
-        call = f"Call: {name}({', '.join(args)}) - {brief(tools[name].description, 300)}"
-        asked = HumanMessage("\n".join([*_earlier(ctx), f"Request: {_task(ctx)}", call]))
-        options = {"primer": CHECKING, "grammar": _REVIEW}
-        reply = await loop.ask_model(run, ModelRequest(CHECKING, [asked], options=options))
-        if not reply.text.strip().endswith("Asked for: yes"):
-            raise ValueError(f"The task does not ask for {name}.")
+    if not (planned := {step.tool for step in steps if step.tool and not only_reads(step, tools)}):
+        return
+    listed = primers.actions(
+        (n, tool.description) for n, tool in tools.items() if not tool.read_only
+    )
+    asked = HumanMessage("\n".join([*_earlier(ctx), f"Message: {_task(ctx)}"]))
+    options = {"primer": primers.CHOOSING, "stop": ["\n\n"], "max_tokens": 120}
+    reply = await loop.ask_model(
+        run, ModelRequest(primers.CHOOSING + listed, [asked], options=options)
+    )
+    if unasked := planned - set(re.findall(r"[\w-]+", reply.text)):
+        raise ValueError(f"The task does not ask for {min(unasked)}.")
 
 
 def _task(ctx: RunContext) -> str:

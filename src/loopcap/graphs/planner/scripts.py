@@ -4,8 +4,6 @@ The lines are never run. Each call becomes a step, and each variable a reference
 """
 
 import ast
-import keyword
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from copy import deepcopy
@@ -15,15 +13,10 @@ from loopcap.graphs.planner.expressions import FUNCTIONS
 from loopcap.graphs.planner.references import REFERENCE
 from loopcap.graphs.planner.steps import MAX_STEPS, new_step
 from loopcap.outcome import Step
-from loopcap.text import brief
+from loopcap.text import brief, identifier
 from loopcap.tools.tool import Tool
 
 _ITEM = "{{item}}"
-
-
-def identifier(name: str) -> str:
-    plain = re.sub(r"\W|^(?=\d)", "_", name)
-    return f"{plain}_" if keyword.iskeyword(plain) else plain
 
 
 def parse_script(text: str, tools: Mapping[str, Tool], first: int = 1) -> list[Step]:

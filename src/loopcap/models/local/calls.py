@@ -1,6 +1,8 @@
 """Getting calls from the model: code writes the fixed parts, and a grammar holds the rest."""
 
 import json
+from collections.abc import Sequence
+from typing import Any
 
 from loopcap.models.local import grammars
 from loopcap.models.local.engine import WITH_TOOLS, Session
@@ -34,21 +36,17 @@ def write_calls(session: Session, request: Request, form: Format, prompt: str) -
     return calls
 
 
-def choose_tool(session: Session, request: Request, prompt: str) -> Tool:
-    """Return the tool that the model names in a call that the prompt has opened.
-
-    It writes only as much of the name as tells the tools apart.
-    """
-    tools, begun = {_named(tool): tool for tool in request.allowed}, ""
-    while len(tools) > 1:
-        grammar = grammars.one_of(name.removeprefix(begun) for name in tools)
-        limit = min(session.written + 1, request.max_tokens)
-        done = session.fill(WITH_TOOLS, prompt + _OPENING + begun, limit, grammar=grammar)
+def choose(session: Session, slot: int, prompt: str, texts: Sequence[str], **options: Any) -> str:
+    """Return the text that the model goes on with. It writes only what tells them apart."""
+    begun = ""
+    while len(texts) > 1:
+        grammar = grammars.one_of(text.removeprefix(begun) for text in texts)
+        done = session.fill(slot, prompt + begun, session.written + 1, grammar=grammar, **options)
         begun += done.text
-        tools = {name: tool for name, tool in tools.items() if name.startswith(begun)}
-        if not (done.text and tools):
+        texts = [text for text in texts if text.startswith(begun)]
+        if not (done.text and texts):
             raise CutOffError
-    return next(iter(tools.values()))
+    return texts[0]
 
 
 def _named(tool: Tool) -> str:
@@ -57,7 +55,8 @@ def _named(tool: Tool) -> str:
 
 def _write_call(session: Session, request: Request, prompt: str, ending: str) -> tuple[Call, str]:
     """Return a call and its text, with the one character that ends it."""
-    tool = choose_tool(session, request, prompt)
+    tools = {_named(tool): tool for tool in request.allowed}
+    tool = tools[choose(session, WITH_TOOLS, prompt + _OPENING, list(tools))]
     text = f'{_OPENING}{_named(tool)} "arguments":'
     forced, grammar = grammars.for_arguments(
         session, WITH_TOOLS, prompt + text, tool["parameters"], f'"}}" {ending}'

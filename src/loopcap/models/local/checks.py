@@ -1,66 +1,68 @@
-"""A second reading of the request before an action, in a prompt that knows nothing of the plan.
+"""Second readings of the request before an action, in prompts that know nothing of the plan.
 
 Asked outright whether a call is right, a small model always says yes. So it first says in its
 own words what was asked for and what the call does.
 """
 
-import json
-from collections.abc import Iterator
 from typing import Any
 
-from loopcap.evidence import unverified
 from loopcap.models.local import grammars, primers, recap
+from loopcap.models.local.calls import choose
 from loopcap.models.local.engine import CHECKING, Session
-from loopcap.models.local.request import Call, Request
+from loopcap.models.local.request import Call, Request, Tool
 from loopcap.text import brief, call_text
 
 _LINE_TOKENS = 40
+_DOUBT = [[" no", -2]]  # It has already listed the item, so only a clear no takes it off.
 
 
-def objection(session: Session, request: Request, call: Call) -> str | None:
-    """Return why the action must not run, as a thought of the model's, or None if it may."""
-    form = _Form(session, request, call)
-    form.write("The user asks to")
+def condition(session: Session, request: Request) -> str:
+    """Return the question on which the request depends, if it does."""
+    return "" if (asked := _Form(session, request).condition).startswith("none") else asked
+
+
+def is_asked_for(session: Session, request: Request, tool: Tool, call: Call) -> bool:
+    form = _Form(session, request)
+    form.add(f"Call: {call_text(call.name, call.args)} - {brief(tool['description'], 300)}")
     form.write("The call will")
-    if form.write("Asked for", grammar=grammars.one_of([" yes", " no"])) != "yes":
-        return "the user did not ask for that. If no tool does what they want, I must say so"
-    for name, value in _unsourced(request, call):
-        shown = json.dumps(value, ensure_ascii=False)
-        if form.write(f"Where {name}={shown} comes from").startswith("nowhere"):
-            return f"the user did not give the {name}. I must ask for it"
-    return None
+    return form.write("Asked for", grammar=grammars.one_of([" yes", " no"])) == "yes"
 
 
-def _unsourced(request: Request, call: Call) -> Iterator[tuple[str, Any]]:
-    """Yield the figures, dates and keys that nobody wrote as the call does. Prose is its own."""
-    said = [request.instructions, *(message.text for message in request.messages)]
-    reads = (tool for tool in request.tools if tool["name"] not in request.actions)
-    keys = {name for tool in reads for name in tool["parameters"].get("required", [])}
-    for name, value in call.args.items():
-        if type(value) in (int, float):
-            is_new = bool(unverified(f"{value:.15g}", said))
-        elif isinstance(value, str) and name in keys:
-            is_new = not any(value.casefold() in text.casefold() for text in said)
-        else:
-            is_new = (
-                isinstance(value, str) and value[:1].isdigit() and bool(unverified(value, said))
-            )
-        if is_new:
-            yield name, value
+def fits(session: Session, request: Request, item: str) -> bool:
+    """Shown a whole list, the model takes every item. Shown one, it can tell."""
+    prompt = session.begin_text(CHECKING, primers.FITTING, "", recap.request_lines(request))
+    for opening in ("\nIt acts on each:", f"\nItem: {item}\nThe item is:"):
+        prompt += session.defused(opening)
+        prompt += session.fill(CHECKING, prompt, session.written + _LINE_TOKENS, stop=["\n"]).text
+    return (
+        choose(session, CHECKING, f"{prompt}\nFits:", [" yes", " no"], logit_bias=_DOUBT) == " yes"
+    )
+
+
+def only_reads(session: Session, tool: Tool) -> bool:
+    line = f"{tool['name']}: {brief(tool['description'], 300)} ->"
+    prompt = session.begin_text(CHECKING, primers.SORTING, "", line)
+    return choose(session, CHECKING, prompt, [" returns", " changes"]) == " returns"
+
+
+def is_words(text: str) -> bool:
+    """Where an id belongs, these are more often the thing's name."""
+    return " " in text or not any(map(str.isdigit, text))
 
 
 class _Form:
-    def __init__(self, session: Session, request: Request, call: Call) -> None:
-        tool = next(tool for tool in request.tools if tool["name"] == call.name)
-        instructions = " ".join(request.instructions.split())
-        lines = [
-            *(f"Earlier: {exchange}" for exchange in recap.earlier(request, with_results=False)),
-            f"Request: {recap.asked(request)}",
-            f"Call: {call_text(call.name, call.args)} - {brief(tool['description'], 300)}\n",
-        ]
-        fixed = instructions and f"Instructions: {instructions}\n"
-        self._prompt = session.begin_text(CHECKING, primers.CHECKING, fixed, "\n".join(lines))
+    """The request is read before the call is shown, which would colour the reading."""
+
+    def __init__(self, session: Session, request: Request) -> None:
+        fixed = "".join(f"{line}\n" for line in recap.instructions(request))
+        rest = recap.request_lines(request)
+        self._prompt = session.begin_text(CHECKING, primers.CHECKING, fixed, f"{rest}\n")
         self._session = session
+        self.write("The user asks to")
+        self.condition = self.write("Condition")
+
+    def add(self, line: str) -> None:
+        self._prompt += self._session.defused(f"{line}\n")
 
     def write(self, label: str, **options: Any) -> str:
         self._prompt += self._session.defused(f"{label}:")

@@ -17,32 +17,23 @@ _STYLE = {
 _NAMED = ("properties", "$defs", "definitions")
 _NESTED = ("items", "prefixItems", "anyOf", "oneOf", "additionalProperties")
 _OUTLINE = {"type", "properties", "required", "items", "enum", "additionalProperties"}
-_PLAIN = {"type", "properties", "required", "additionalProperties", "description", "title"}
-_SCALARS = ("string", "integer", "number", "boolean")
+_SIMPLE = _OUTLINE | {"description", "title", "default", "anyOf", "maxItems"}
+_KINDS = ("string", "integer", "number", "boolean", "null", "array", "object")
 
 
 def one_of(texts: Iterable[str]) -> str:
     return "%llguidance {}\nstart: " + " | ".join(json.dumps(text) for text in texts)
 
 
-def exactly(schema: dict[str, Any]) -> str:
-    return _grammar("value", schema)
+def matching(pattern: str) -> str:
+    return f"%llguidance {{}}\nstart: /{pattern}/"
 
 
 def for_schema(
     session: Session, slot: int, prompt: str, schema: dict[str, Any], rule: str = "value"
 ) -> str:
-    """The tightest grammar that compiles: the schema, its outline, or any object.
-
-    `rule` places the JSON `value` among other text.
-    """
-    exact = _rewritten(schema, outline=False)
-    if _is_plain(exact):
-        return _grammar(rule, exact)
-    for attempt in (exact, _rewritten(schema, outline=True)):
-        if _compiles(session, slot, prompt, attempt):
-            return _grammar(rule, attempt)
-    return _grammar(rule, {"type": "object"})
+    """Return a grammar in which `rule` places the JSON `value` among other text."""
+    return _grammar(rule, _tightest(session, slot, prompt, schema))
 
 
 def for_arguments(
@@ -54,7 +45,7 @@ def for_arguments(
     """
     exact = _rewritten(schema, outline=False)
     fields, required = exact.get("properties", {}), exact.get("required", [])
-    if not (_is_plain(exact) and next(iter(fields), None) in required):
+    if not (_is_simple(exact) and next(iter(fields), None) in required):
         return "", for_schema(session, slot, prompt, schema, f'" " value {ending}')
     first, *keys = (json.dumps(name, ensure_ascii=False) for name in fields)
     rest = (
@@ -64,6 +55,74 @@ def for_arguments(
     values = (f"v{number}: {_json_rule(field)}" for number, field in enumerate(fields.values()))
     start = f'start: " " v0 {" ".join(rest)} "}}" {ending}'
     return f" {{{first}:", "\n".join(["%llguidance {}", start, *values])
+
+
+def of_field(schema: dict[str, Any], name: str) -> dict[str, Any]:
+    """Return the schema of one of an object's fields, with the definitions that it may name."""
+    field = schema["properties"][name]
+    defined = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
+    return (field if isinstance(field, dict) else {}) | defined
+
+
+def for_keywords(session: Session, slot: int, prompt: str, schema: dict[str, Any]) -> str:
+    """Return a grammar for `(name=value, ...)` in JSON values, and a comma or the line's end."""
+    names, required = list(schema.get("properties") or {}), schema.get("required", [])
+    rules = ['start: "(" first0 ")" ("," | "\\n")', f"first{len(names)}:", f"later{len(names)}:"]
+    for n, name in enumerate(names):
+        rules.append(
+            f"v{n}: {_json_rule(_tightest(session, slot, prompt, of_field(schema, name)))}"
+        )
+        for rule, gap in (("first", ""), ("later", ", ")):
+            left_out = "" if name in required else f" | {rule}{n + 1}"
+            rules.append(f"{rule}{n}: {json.dumps(f'{gap}{name}=')} v{n} later{n + 1}{left_out}")
+    return "\n".join(["%llguidance {}", *rules])
+
+
+def for_value(session: Session, slot: int, prompt: str, schema: dict[str, Any]) -> tuple[str, str]:
+    """Return how a JSON value must open, and a grammar for the rest of its line.
+
+    Left to write a space and a quote, a model may take them apart, and lose the thread.
+    """
+    if schema.get("type") != "string":
+        return "", for_schema(session, slot, prompt, schema, '" " value "\\n"')
+    choices = [
+        f"{json.dumps(choice, ensure_ascii=False)[1:]}\n" for choice in schema.get("enum", [])
+    ]
+    return ' "', one_of(choices) if choices else matching(r'([^"\\\n]|\\["\\n])*"\n')
+
+
+def read_keywords(text: str) -> dict[str, Any]:
+    args, rest = {}, text[1:]
+    while "=" in rest:
+        name, _, rest = rest.removeprefix(", ").partition("=")
+        args[name], end = json.JSONDecoder().raw_decode(rest)
+        rest = rest[end:]
+    return args
+
+
+def _tightest(session: Session, slot: int, prompt: str, schema: dict[str, Any]) -> dict[str, Any]:
+    """Return the first that compiles: the schema, its outline, or any value of its type."""
+    for outline in (False, True):
+        attempt: dict[str, Any] = _rewritten(schema, outline=outline)
+        if _is_simple(attempt) or _compiles(session, slot, prompt, attempt):
+            return attempt
+    return {"type": schema.get("type", "object")}
+
+
+def _is_simple(schema: Any) -> bool:
+    """Whether the schema has only keywords that always compile."""
+    if not isinstance(schema, dict) or not schema.keys() <= _SIMPLE:
+        return False
+    fields, kinds = schema.get("properties", {}), schema.get("type", "object")
+    inner = [*fields.values(), *schema.get("anyOf", []), *filter(None, [schema.get("items")])]
+    return (
+        all(kind in _KINDS for kind in (kinds if isinstance(kinds, list) else [kinds]))
+        and all(isinstance(choice, str) and kinds == "string" for choice in schema.get("enum", []))
+        and all(name in fields for name in schema.get("required", []))
+        and schema.get("enum") != []
+        and isinstance(schema.get("additionalProperties", False), bool)
+        and all(map(_is_simple, inner))
+    )
 
 
 def _grammar(rule: str, schema: dict[str, Any]) -> str:
@@ -81,23 +140,6 @@ def _compiles(session: Session, slot: int, prompt: str, schema: dict[str, Any]) 
         return session.complete(slot, prompt, grammar=grammar, n_predict=1).text.startswith("~")
     except ModelError:
         return False
-
-
-def _is_plain(schema: dict[str, Any]) -> bool:
-    """Whether this is an object of bare scalars, which always compiles."""
-    fields = schema.get("properties", {})
-    return (
-        schema.get("type") == "object"
-        and schema.keys() <= _PLAIN
-        and schema.get("additionalProperties") is False
-        and all(name in fields for name in schema.get("required", []))
-        and all(
-            isinstance(field, dict)
-            and field.get("type") in _SCALARS
-            and field.keys() <= {"type", "description", "title", "default"}
-            for field in fields.values()
-        )
-    )
 
 
 def _rewritten(schema: Any, *, outline: bool) -> Any:

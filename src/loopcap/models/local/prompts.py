@@ -13,6 +13,7 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolCall
 
 from loopcap import notes
 from loopcap.models.examples import as_text
+from loopcap.models.local import recap
 from loopcap.models.local.engine import Turn
 from loopcap.models.local.formats import Format
 from loopcap.models.local.request import Request, Tool
@@ -23,7 +24,7 @@ _SHOWN = ("enum", "const", "format", "default")
 
 
 def with_tools(request: Request, form: Format) -> list[Turn]:
-    listed = "\n".join(_untagged(_json(_described(tool))) for tool in request.tools)
+    listed = "\n".join(_untagged(_json(described(tool))) for tool in request.tools)
     offer = form.offer.replace("TOOLS", listed)
     system = _turn("system", form.rules, request.instructions, offer, as_text(request.examples))
     return _alternating([system, *(_tagged(message, form) for message in request.messages)])
@@ -39,16 +40,14 @@ def without_tools(request: Request, form: Format | None) -> list[Turn]:
             calls |= {call["id"]: call for call in message.tool_calls}
         elif call := calls.get(getattr(message, "tool_call_id", "")):
             made = call_text(call["name"], call["args"])
-            turns.append(_turn("user", f"Result of {made}: {_text(message)}"))
+            turns.append(
+                _turn("user", f"Result of {made}:\n{_untagged(recap.readable(message.text))}")
+            )
         elif message.type == "ai":
             turns.append(_turn("assistant", (form.reply_opening if form else "") + _text(message)))
         else:
             turns.append(_turn("user", _text(message)))
     return _alternating(turns)
-
-
-def thought(text: str) -> str:
-    return f"<think>\n{_untagged(text)}\n</think>\n"
 
 
 def _tagged(message: BaseMessage, form: Format) -> Turn:
@@ -74,7 +73,7 @@ def _untagged(text: str) -> str:
     return _TAG.sub("< ", text)
 
 
-def _described(tool: Tool) -> dict[str, Any]:
+def described(tool: Tool) -> dict[str, Any]:
     """The tool without JSON Schema's scaffolding, which the grammar enforces anyway."""
     root = tool["parameters"]
     return tool | {"parameters": _fields(root, root, depth=3)}

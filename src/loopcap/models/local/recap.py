@@ -1,7 +1,9 @@
 """A conversation in a few lines, for the prompts that plan and check."""
 
+import json
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
@@ -16,11 +18,24 @@ def asked(request: Request) -> str:
     return " ".join(request.messages[notes.request_index(request.messages)].text.split())
 
 
-def earlier(request: Request, *, with_results: bool) -> Iterator[str]:
-    """Yield the last exchanges before the request, each as a request and its answer."""
+def instructions(request: Request) -> list[str]:
+    return [f"Instructions: {text}"] if (text := " ".join(request.instructions.split())) else []
+
+
+def request_lines(request: Request, label: str = "Request") -> str:
+    lines = (f"Earlier: {exchange}" for exchange in earlier(request, with_results=False))
+    return "\n".join([*lines, f"{label}: {asked(request)}"])
+
+
+def exchanges(request: Request) -> list[Sequence[BaseMessage]]:
+    """Return the last exchanges before the request."""
     starts = [at for at, message in enumerate(request.messages) if notes.is_request(message)]
-    for start, end in pairwise(starts[-_EXCHANGES - 1 :]):
-        exchange = request.messages[start:end]
+    return [request.messages[start:end] for start, end in pairwise(starts[-_EXCHANGES - 1 :])]
+
+
+def earlier(request: Request, *, with_results: bool) -> Iterator[str]:
+    """Yield each of them on one line."""
+    for exchange in exchanges(request):
         found = results(exchange, 300)[-2:] if with_results else []
         answer = [brief(exchange[-1].text, 300)] if exchange[-1].type == "ai" else []
         yield " -> ".join([brief(exchange[0].text, 500), *found, *answer])
@@ -35,8 +50,28 @@ def answered(messages: Sequence[BaseMessage]) -> Iterator[tuple[Call, ToolMessag
             yield calls[message.tool_call_id], message
 
 
+def readable(result: str) -> str:
+    """Put each record of a JSON result on a line. Packed together, their fields get mixed up."""
+    try:
+        return _written(json.loads(result)).strip() if result.startswith(("{", "[")) else result
+    except (ValueError, RecursionError):
+        return result
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, dict):
+        fields = (
+            f"{name}: ({_written(item)})" if isinstance(item, dict) else f"{name}: {_written(item)}"
+            for name, item in value.items()
+        )
+        return ", ".join(fields)
+    if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
+        return "".join(f"\n- {_written(item)}" for item in value) + "\n"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
 def results(messages: Sequence[BaseMessage], characters: int) -> list[str]:
     return [
-        f"{call_text(call.name, call.args)} -> {brief(result.text, characters)}"
+        f"{call_text(call.name, call.args)} -> {brief(readable(result.text), characters)}"
         for call, result in answered(messages)
     ]

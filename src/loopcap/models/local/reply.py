@@ -6,19 +6,27 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from langchain_core.messages import AIMessageChunk, ToolMessage, convert_to_openai_messages
+from langchain_core.messages import (
+    AIMessage,
+    AIMessageChunk,
+    BaseMessage,
+    HumanMessage,
+    ToolMessage,
+    convert_to_openai_messages,
+)
 from langchain_core.messages.tool import tool_call_chunk
 
 from loopcap.models.examples import as_text
-from loopcap.models.local import formats, grammars, prompts, recap
-from loopcap.models.local.calls import CutOffError, choose_tool, write_calls
+from loopcap.models.local import formats, grammars, primers, prompts
+from loopcap.models.local.calls import CutOffError, write_calls
 from loopcap.models.local.engine import NO_THINKING, WITH_TOOLS, WITHOUT_TOOLS, Completion, Session
+from loopcap.models.local.following import Follower
 from loopcap.models.local.formats import CALL, Format
+from loopcap.models.local.notebook import CallsWanted, Notebook
 from loopcap.models.local.request import Call, Request
-from loopcap.models.local.stepping import Stepper
+from loopcap.notes import note
 
 Emit = Callable[[str], None]
-_ANSWER_NOW = "No more calls are needed. I will tell the user briefly what I found and did."
 
 
 @dataclass
@@ -65,6 +73,8 @@ def _write(session: Session, request: Request, emit: Emit) -> Written:
         return _by_template(session, request, emit)
     if request.may_call and form and form.is_single_turn:
         return _single_turn(session, request, form, emit)
+    if request.think and request.tools and form is formats.SMOLLM3 and not request.must_call:
+        return (_by_plan if request.may_call else _answer)(session, request, emit)
     # On its last turn SmolLM3 keeps its tools, as a prompt without them would be read anew.
     if form and (request.may_call or (request.tools and form is formats.SMOLLM3)):
         return _calls_or_answer(session, request, form, emit)
@@ -76,8 +86,6 @@ def _calls_or_answer(session: Session, request: Request, form: Format, emit: Emi
     opened = prompt + form.reply_opening
     if request.may_call and request.must_call:
         return _as_written(write_calls(session, request, form, opened))
-    if request.may_call and request.think and form is formats.SMOLLM3 and request.messages:
-        return _by_plan(session, request, form, prompt, emit)
     if _opens_call(session, opened):
         if not request.may_call:  # It would write the call out as its answer.
             return _answer(session, request, emit)
@@ -88,27 +96,30 @@ def _calls_or_answer(session: Session, request: Request, form: Format, emit: Emi
     return Written(cut=said.cut)
 
 
-def _by_plan(session: Session, request: Request, form: Format, prompt: str, emit: Emit) -> Written:
-    """Take the plan's next step. Past its end, the model may still look things up, but not act."""
-    stepper = Stepper(session, request, form, prompt)
-    calls, progress = stepper.next_calls(), stepper.progress
-    made = [call for call, _ in recap.answered(request.since_request)]
-    is_over = progress.withheld or any(call.name in request.actions for call in made)
-    thought = session.defused("\n".join([*progress.withheld, _ANSWER_NOW]))
-    opened = prompt + (prompts.thought(thought) if is_over else form.reply_opening)
-    wants_more = not calls and _opens_call(session, opened)
-    if wants_more and not is_over:
-        reads = [tool for tool in request.allowed if tool["name"] not in request.actions]
-        if choose_tool(session, request, opened + form.first) in reads:
-            wanted = write_calls(session, replace(request, allowed=reads), form, opened)
-            calls = [call for call in wanted if call not in made]
-    if calls:
-        return replace(_as_written(calls), fields=progress.fields())
-    if wants_more:  # Only a prompt without tools gets an answer out of it now.
-        cut = _answer(session, request, emit).cut
-    else:
-        cut = _say(session, replace(request, allowed=[]), opened, emit).cut
-    return Written(cut=cut, fields=progress.fields())
+def _by_plan(session: Session, request: Request, emit: Emit) -> Written:
+    """Follow the request's plan up to its next calls. At its end, answer."""
+    notebook = Notebook(request)
+    try:
+        found = Follower(session, request, notebook).follow()
+    except CallsWanted as wanted:
+        return replace(_as_written(wanted.calls), fields=notebook.fields())
+    if found or request.since_request:
+        request = _with_notes(request, found)
+    return replace(_answer(session, request, emit), fields=notebook.fields())
+
+
+def _with_notes(request: Request, notes: Sequence[str]) -> Request:
+    # Shown an answer that was sent back, it apologises and says the same.
+    kept = [m for m in request.since_request if not isinstance(m, AIMessage) or m.tool_calls]
+    instructions = f"{request.instructions}\n\n{primers.ANSWERING}"
+    request = replace(request, instructions=instructions, messages=[*request.before_work, *kept])
+    if not notes:
+        return request
+    shown: list[BaseMessage] = []
+    for asked, noted, said in primers.UNDONE:
+        shown += [HumanMessage(f"{asked}\n\nNotes:\n{noted}"), AIMessage(said)]
+    messages = [*shown, *request.messages, note("\n".join(["Notes:", *notes]))]
+    return replace(request, messages=messages, fixed_turns=len(shown))
 
 
 def _opens_call(session: Session, prompt: str) -> bool:

@@ -49,6 +49,15 @@ class Request:
     def since_request(self) -> Sequence[BaseMessage]:
         return self.messages[notes.request_index(self.messages) + 1 :]
 
+    @property
+    def before_work(self) -> Sequence[BaseMessage]:
+        """The messages up to the request, and the request."""
+        return self.messages[: notes.request_index(self.messages) + 1]
+
+    @property
+    def lookups(self) -> list[Tool]:
+        return [tool for tool in self.allowed if tool["name"] not in self.actions]
+
     @classmethod
     def of(
         cls, messages: Sequence[BaseMessage], stop: list[str] | None, options: Mapping[str, Any]

@@ -1,0 +1,100 @@
+"""Whether the user gave a value that a call holds in other words: "an hour" as 60, or "Friday".
+
+Shown a value, a small model agrees that it was given. So it reads the request without the call,
+and code compares.
+"""
+
+import json
+import re
+from contextlib import suppress
+from datetime import date, datetime, timedelta
+from functools import cached_property, partial
+from math import isclose
+from typing import Any, NamedTuple
+
+from loopcap.models.local import primers, recap, signatures
+from loopcap.models.local.engine import CHECKING, Session
+from loopcap.models.local.known import is_new, without_codes
+from loopcap.models.local.notebook import Notebook
+from loopcap.models.local.request import Request, Tool
+from loopcap.text import brief
+
+_TOKENS = 120
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_TAKES_DATES = re.compile(r"(?i)(?<![a-z])date|yyyy")
+_UNITS = (1, 7, 12, 24, 60, 100, 1000, 3600, 10**6)  # by which one unit is another
+_NEAR_DAYS = {"yesterday": -1, "today": 0, "tomorrow": 1}
+
+
+class _Figures(NamedTuple):
+    days: list[str]
+    times: list[str]
+    numbers: list[str]
+
+
+class Givens:
+    def __init__(self, session: Session, request: Request, notebook: Notebook) -> None:
+        self._session, self._request, self._notebook = session, request, notebook
+
+    def has(self, tool: Tool, name: str, value: Any, in_english: str) -> bool:
+        if not isinstance(value, str):
+            said = " ".join([*self._figures.numbers, without_codes(recap.asked(self._request))])
+            numbers = map(float, re.findall(r"\d+(?:\.\d+)?", re.sub(r",(?=\d{3})", "", said)))
+            sizes = (size for n in numbers for unit in _UNITS for size in (n * unit, n / unit))
+            return any(isclose(size, abs(value)) for size in sizes)
+        if value[:1].isdigit():
+            is_time = ":" in value and not value.endswith(("T00:00", "T00:00:00"))
+            figures = self._figures
+            return bool(figures.times if is_time else figures.days or figures.numbers)
+        if not any(is_new(word, [in_english]) for word in value.split("_")):
+            return True
+        return self._notebook.confirms(name, partial(self._names, tool, name, value))
+
+    def calendar(self) -> str:
+        """Say which date each of the request's days is. The model cannot count on from today."""
+        if not _TAKES_DATES.search(json.dumps(self._request.allowed)):
+            return ""
+        today = date.today()
+        with suppress(ValueError):
+            (stated,) = set(_DAY.findall(self._request.instructions))
+            today = date.fromisoformat(stated)
+        dated = [f"{day} is {on}" for day in self._figures.days if (on := date_of(day, today))]
+        return f" ({', '.join(dated)})" if dated else ""
+
+    @cached_property
+    def _figures(self) -> _Figures:
+        write = partial(self._write, primers.FIGURES, "Days:", stop=["\n\n"])
+        lines = [*f":{self._notebook.recall('figures', write)}".split("\n"), "", ""]
+        return _Figures(*(_entries(line.partition(":")[2]) for line in lines[:3]))
+
+    def _names(self, tool: Tool, name: str, value: str) -> bool:
+        """Whether the model fills in this word anew."""
+        choices = brief(", ".join(map(str, signatures.choices(tool, name))), 200)
+        form = f"Form: {tool['name']}\n{name}{choices and f' ({choices})'}:"
+        # Faced with a choice that must be made, it would rather make one.
+        bias = [[" missing", 2]] * bool(choices and name in signatures.required(tool))
+        said = self._write(primers.NAMING, form, stop=["\n"], logit_bias=bias).strip().casefold()
+        return said == value.casefold() if choices else said != "missing"
+
+    def _write(self, primer: str, opening: str, **options: Any) -> str:
+        session, rest = self._session, f"{recap.request_lines(self._request)}\n{opening}"
+        prompt = session.begin_text(CHECKING, primer, "", rest)
+        return session.fill(CHECKING, prompt, session.written + _TOKENS, **options).text
+
+
+def _entries(line: str) -> list[str]:
+    return [entry for entry in map(str.strip, line.split(";")) if entry not in ("", "none")]
+
+
+def date_of(day: str, today: date) -> date | None:
+    """Return the next such weekday, or the nearest such day of the year."""
+    if day.lower() in _NEAR_DAYS:
+        return today + timedelta(_NEAR_DAYS[day.lower()])
+    month = re.search(r"(?<![a-z])[A-Z][a-z]{2}(?!\w*day)", day)
+    number = re.search(r"\b\d\d?(?!\d)", day)
+    found = [on for ahead in range(1, 8) if f"{(on := today + timedelta(ahead)):%A}" == day]
+    if month and number and not re.search(r"\d{4}", day):
+        for year in range(today.year - 1, today.year + 2):
+            with suppress(ValueError):
+                found.append(datetime.strptime(f"{month[0]} {number[0]} {year}", "%b %d %Y").date())
+    return min(found, key=lambda each: abs(each - today), default=None)
