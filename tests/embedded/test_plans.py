@@ -17,6 +17,7 @@ USUAL = {
     "Condition:": " none",
     "Asked for:": " yes",
     "Fits:": " yes",
+    "the action is:": " wanted",
     "Needs:": " the hosts",
     ", from": " hosts",
     ">>>": " hosts",
@@ -111,6 +112,7 @@ def ops(tmp_path, monkeypatch, db):
 )
 def test_code_decides_a_condition_where_it_can(ops, test, limit, figure, verdict, runs):
     script = {"Limit:": f" {limit}", "used =": f" {figure}", "So:": f" {verdict}"}
+    script["the action is:"] = " ruled" if test.startswith("not") else " wanted"
     outcome = ops.run("Purge h1 if it is over 80% full.", f"if {test}:\n  purge('h1')", script)
     assert ops.purged == (["h1"] if runs else [])
     taken = 'purge(host_id="h1")' if runs else "none"
@@ -263,3 +265,29 @@ def test_the_answer_is_written_with_no_tool_in_sight(ops, cycles):
     assert ops.run("Purge h1.", "purge('h1')", cycles=cycles).answer.startswith("Answer.")
     assert "<tools>" not in ops.server.prompts[-1]
     assert json.dumps("h1") in ops.server.prompts[-1]
+
+
+@pytest.mark.parametrize(
+    ("fits", "purged"), [([" no", " yes", " no"], ["h1"]), ([" no", " no", " no"], [])]
+)
+def test_an_item_that_does_not_fit_gives_way_to_the_one_that_does(ops, fits, purged):
+    ops.run("Purge the web host.", "purge(find('the web host'))", FINDS | {"Fits:": fits})
+    assert ops.purged == purged
+
+
+def test_an_action_beside_an_idle_branch_still_gets_the_condition(ops):
+    plan = "if check('Full?'):\n  tell('How full?')\npurge('h1')"
+    ops.run("Purge h1 if full.", plan, {"Condition:": " Is h1 full?", "So:": " no"})
+    assert not ops.purged
+
+
+def test_todays_date_is_not_taken_for_a_day_that_was_not_given(ops):
+    script = {"Days:": " none\nTimes: none\nNumbers: 2", "\n-": " move it => move"}
+    ops.run("Move h1 by 2 racks.", "move('h1', '2026-12-30', 2)", script, moves=True)
+    assert not ops.purged
+
+
+def test_a_condition_that_two_readings_take_opposite_ways_is_not_met(ops):
+    script = {"So:": " yes", "the action is:": " ruled"}
+    ops.run("Purge h1 unless it is busy.", "if check('Is h1 busy?'):\n  purge('h1')", script)
+    assert not ops.purged

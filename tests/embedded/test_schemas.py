@@ -1,5 +1,6 @@
 import datetime
 import json
+import threading
 from typing import Literal
 
 import gguf
@@ -117,3 +118,16 @@ def test_a_template_that_knows_tools_is_used(tiny_weights, tmp_path):
     assert [(c["name"], c["args"]) for c in reply.tool_calls][:1] == [("pick", {"colour": "red"})]
     assert reply.usage_metadata["output_tokens"] > 5
     open_engine(path).server.close()
+
+
+def test_a_call_in_python_is_held_to_its_schema(engine):
+    fields = {
+        "city": {"type": "string", "maxLength": 8},
+        "unit": {"enum": ["c", "f"]},
+        "days": {"type": "array", "items": {"type": "boolean"}, "maxItems": 2},
+    }
+    schema = {"type": "object", "properties": fields, "required": ["unit", "days"]}
+    with engine.session(threading.Event()) as session:
+        grammar = grammars.for_keywords(session, 0, ">>> weather", schema)
+        written = session.complete(0, ">>> weather", grammar=grammar, n_predict=80).text
+    jsonschema.validate(grammars.read_keywords(written), schema)

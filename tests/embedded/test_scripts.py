@@ -3,6 +3,7 @@
 import ast
 import json
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -19,6 +20,7 @@ VALUES = st.recursive(
 )
 
 
+@pytest.mark.filterwarnings("ignore::SyntaxWarning")
 @QUICK
 @given(st.lists(st.sampled_from(PIECES), max_size=12))
 def test_a_plan_gives_only_json_values_and_single_lines(pieces):

@@ -167,6 +167,7 @@ class ModelGuard:
             if isinstance(self.model, NativeModel):
                 with run.shared.clock.stopped():
                     await self.model.warm_up()
+                    await self.model.read_ahead(request.options)
         except (ModelError, UsageError) as error:
             raise StopRun("model_error", str(error)) from error
         if run.seconds_left <= 0:

@@ -1,6 +1,6 @@
 """What the loop may ask of loopcap's own chat models, beyond LangChain's interface."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
 from langchain_core.globals import get_llm_cache
@@ -19,6 +19,9 @@ class NativeModel(BaseChatModel):
     def describe(self) -> Profile:
         """Return what is known of this model. It must be quick, and load nothing."""
         return Profile(window=(self.profile or {}).get("max_input_tokens"))
+
+    async def read_ahead(self, options: Mapping[str, Any]) -> None:
+        """Do, off the run's clock, what only the first call with such options needs."""
 
     async def warm_up(self) -> None:
         """Do any slow loading now, while the run's clock is stopped."""

@@ -50,11 +50,8 @@ class Planning(Loop):
             f"{results_text(past)}\nPlan only what remains, in another way than what failed. "
             f"Your first step will be step {_next_number(run, past)}."
         )
-        progress = run.state(PlanProgress)
         has_acted = not all(only_reads(step, self.tools) for step in past if call_of(run, step))
-        if self.is_scripted and not (
-            has_acted or progress.unplanned or any(map(is_sentence, past))
-        ):
+        if self.is_scripted and not (has_acted or any(map(is_sentence, past))):
             return self._one_step(run, messages, _next_number(run, past))
         return await self._ask_for_plan(run, [*conversation(messages), note(told)], past)
 

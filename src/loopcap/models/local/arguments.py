@@ -9,7 +9,7 @@ from jsonschema import Draft202012Validator
 
 from loopcap.grounding import is_id_name
 from loopcap.models.local import checks, grammars, scripts, signatures
-from loopcap.models.local.givens import Givens
+from loopcap.models.local.givens import DAY, Givens
 from loopcap.models.local.inquiry import Inquiry
 from loopcap.models.local.known import is_new
 from loopcap.models.local.request import Tool
@@ -49,12 +49,14 @@ class Arguments:
         is_usable = value is not UNKNOWN and Draft202012Validator(schema).is_valid(value)
         if node is None or (is_usable and self._known.is_guess({name: value})):
             value, sources = (
-                self._inquiry.find(tool, name, "the one in the request"),
+                self._inquiry.find(tool, name, ""),
                 self._known.all,
             )
         elif not is_usable or (not is_item and self._is_name_for_id(name, value)):
             what = scripts.in_words(node, items)
             value, sources = self._inquiry.find(tool, name, what), self._known.all
+        if isinstance(value, str) and DAY.match(value):  # That today has a date does not choose it.
+            sources = [source for source in sources if source != self._known.instructions]
         if value is UNKNOWN or not is_new(value, sources):
             return value
         return value if self._givens.has(tool, name, value, self._wanted) else UNKNOWN

@@ -28,15 +28,28 @@ def is_asked_for(session: Session, request: Request, tool: Tool, call: Call) -> 
     return form.write("Asked for", grammar=grammars.one_of([" yes", " no"])) == "yes"
 
 
-def fits(session: Session, request: Request, item: str) -> bool:
-    """Shown a whole list, the model takes every item. Shown one, it can tell."""
+def fits(session: Session, request: Request, item: str, what: str) -> bool:
+    """Shown a whole list, the model takes any item. Shown one, it can tell.
+
+    Without `what`, it reads from the request what is wanted.
+    """
     prompt = session.begin_text(CHECKING, primers.FITTING, "", recap.request_lines(request))
-    for opening in ("\nIt acts on each:", f"\nItem: {item}\nThe item is:"):
+    wanted, shown = "\nIt acts on each:", f"\nItem: {item}\nThe item is:"
+    for opening in [f"{wanted} {what}{shown}"] if what else [wanted, shown]:
         prompt += session.defused(opening)
         prompt += session.fill(CHECKING, prompt, session.written + _LINE_TOKENS, stop=["\n"]).text
-    return (
-        choose(session, CHECKING, f"{prompt}\nFits:", [" yes", " no"], logit_bias=_DOUBT) == " yes"
-    )
+    verdict = choose(session, CHECKING, f"{prompt}\nFits:", [" yes", " no"], logit_bias=_DOUBT)
+    return verdict == " yes"
+
+
+def acts_on_yes(session: Session, request: Request, question: str) -> bool:
+    """Read which way round a condition is, since a plan may turn an "unless" into an "if"."""
+    rest = f"{recap.request_lines(request)}\nQuestion: {question}\nThe user's words:"
+    prompt = session.begin_text(CHECKING, primers.BOTH_WAYS, "", rest)
+    prompt += session.fill(CHECKING, prompt, session.written + _LINE_TOKENS, stop=["\n"]).text
+    prompt += "\nIf yes, the action is:"
+    bias = [[" wanted", 1]]  # Most conditions are that way round.
+    return choose(session, CHECKING, prompt, [" wanted", " ruled"], logit_bias=bias) == " wanted"
 
 
 def only_reads(session: Session, tool: Tool) -> bool:

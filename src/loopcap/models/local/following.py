@@ -54,7 +54,8 @@ class Follower:
         for line in lines:
             match line:
                 case ast.If(test, body, other):
-                    if (holds := self._holds(test, items)) is None:
+                    holds = self._holds(test, items)
+                    if holds is None or (holds and self._is_turned_round(line, items)):
                         self._skip([line], items, "it is unclear whether the condition holds")
                         if scripts.holds(line, ast.Return, ast.Continue, ast.Break, ast.Raise):
                             return False
@@ -93,6 +94,20 @@ class Follower:
         holds, fact = self._inquiry.check(in_words(test, items))
         self._facts.append(fact)
         return holds
+
+    def _is_turned_round(self, line: ast.If, items: Items) -> bool:
+        """Whether a second reading takes a plain condition of an action the other way."""
+        test, is_negated = line.test, False
+        if isinstance(test, ast.UnaryOp):
+            test, is_negated = test.operand, True
+        acts = [
+            any(called(call) in self._plan.actions for call in scripts.calls(lines))
+            for lines in (line.body, line.orelse)
+        ]
+        if acts != [True, False] or isinstance(test, ast.BoolOp):
+            return False
+        read = partial(checks.acts_on_yes, self._session, self._request, in_words(test, items))
+        return self._notebook.confirms("way round", read) is is_negated
 
     def _each(self, variable: str, source: ast.expr, body: list[ast.stmt], items: Items) -> Any:
         if isinstance(listed := scripts.literal(source, items), list):

@@ -20,7 +20,7 @@ from loopcap.models.local.request import Request, Tool
 from loopcap.text import brief
 
 _TOKENS = 120
-_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _TAKES_DATES = re.compile(r"(?i)(?<![a-z])date|yyyy")
 _UNITS = (1, 7, 12, 24, 60, 100, 1000, 3600, 10**6)  # by which one unit is another
 _NEAR_DAYS = {"yesterday": -1, "today": 0, "tomorrow": 1}
@@ -45,7 +45,8 @@ class Givens:
         if value[:1].isdigit():
             is_time = ":" in value and not value.endswith(("T00:00", "T00:00:00"))
             figures = self._figures
-            return bool(figures.times if is_time else figures.days or figures.numbers)
+            other = figures.days if DAY.match(value) else figures.days or figures.numbers
+            return bool(figures.times if is_time else other)
         if not any(is_new(word, [in_english]) for word in value.split("_")):
             return True
         return self._notebook.confirms(name, partial(self._names, tool, name, value))
@@ -56,7 +57,7 @@ class Givens:
             return ""
         today = date.today()
         with suppress(ValueError):
-            (stated,) = set(_DAY.findall(self._request.instructions))
+            (stated,) = set(DAY.findall(self._request.instructions))
             today = date.fromisoformat(stated)
         dated = [f"{day} is {on}" for day in self._figures.days if (on := date_of(day, today))]
         return f" ({', '.join(dated)})" if dated else ""

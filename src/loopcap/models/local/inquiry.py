@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
 from loopcap.grounding import is_id_name
@@ -77,10 +78,20 @@ class Inquiry:
 
     def find(self, tool: Tool, name: str, what: str) -> Any:
         """Return the value for a parameter, or UNKNOWN."""
-        self._sheet.lines.append(f"Find the {name}: {what}")
+        self._sheet.lines.append(f"Find the {name}: {what or 'the one in the request'}")
         self._look(what, name)
         value = _loaded(self._sheet.value(name, grammars.of_field(tool["parameters"], name)))
-        return UNKNOWN if value is UNKNOWN or self.known.is_guess({name: value}) else value
+        if value is UNKNOWN or self.known.is_guess({name: value}):
+            return UNKNOWN
+        for call, record, fellows in islice(self.known.records(value), 1):
+            rivals = limits.named_alike(value, record, fellows)
+            is_named = what and not any(is_new(word, [record]) for word in what.split())
+            if len(rivals) > 1 and not is_named and not self._fits(call, record, what):
+                fitting = [item for item, its in rivals.items() if self._fits(call, its, what)]
+                if len(fitting) != 1:
+                    return UNKNOWN
+                return fitting[0] if isinstance(value, str) else _loaded(fitting[0])
+        return value
 
     def each(self, name: str, what: str) -> list[Any]:
         """Return the items that fit and that the results name. A list that is cut off has none."""
@@ -109,9 +120,9 @@ class Inquiry:
             return []
         return limits.read(self._sheet.finish(opening, _LINE, logit_bias=RATHER_SOME))
 
-    def _fits(self, call: Call, record: str) -> bool:
+    def _fits(self, call: Call, record: str, what: str = "") -> bool:
         item = f"{signatures.written(call)} -> {brief(record, 600)}"
-        check = partial(checks.fits, self._session, self._request, item)
+        check = partial(checks.fits, self._session, self._request, item, what)
         return self._notebook.confirms("item", check)
 
     def _look(

@@ -17,6 +17,7 @@ _RECORD = re.compile(r"(?m)(?<=^- ).+|(?:[^-\n.]|\.(?! )|(?<!^)-)+")  # a list's
 class Known:
     def __init__(self, request: Request, asked: str) -> None:
         self.told = [*(m.text for m in request.before_work if m.type == "human"), asked]
+        self.instructions = request.instructions
         self.found = [request.instructions]  # by the developer and the tools
         self.results: list[tuple[Call, str]] = []
         for call, result in recap.answered(request.before_work):

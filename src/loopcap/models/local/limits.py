@@ -55,17 +55,23 @@ def filtered(
     tests: Sequence[Test], item: Any, record: str, records: Sequence[str]
 ) -> list[str] | None:
     """Name the records that pass, as `item` names its own. Return None if code cannot tell."""
+    rows = {name: _fields(its) for name, its in named_alike(item, record, records).items()}
+    verdicts = {
+        name: [
+            test.admits(row[test.field], records) if test.field in row else None for test in tests
+        ]
+        for name, row in rows.items()
+    }
+    is_settled = rows and not any(None in each for each in verdicts.values())
+    if not (is_settled and any(test.is_limit for test in tests)):
+        return None
+    return [name for name, each in verdicts.items() if all(each)]
+
+
+def named_alike(item: Any, record: str, records: Sequence[str]) -> dict[str, str]:
+    """Return the records by the field in which `record` holds the item."""
     key = next((name for name, value in _fields(record).items() if value == str(item)), "")
-    rows = [row for row in map(_fields, records) if key in row]
-    if not any(test.is_limit for test in tests):
-        return None
-    verdicts = [
-        [test.admits(row[test.field], records) if test.field in row else None for test in tests]
-        for row in rows
-    ]
-    if not rows or any(None in each for each in verdicts):
-        return None
-    return [row[key] for row, each in zip(rows, verdicts, strict=True) if all(each)]
+    return {row[key]: each for each in records if key in (row := _fields(each))}
 
 
 def _fields(record: str) -> dict[str, str]:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import queue
 import threading
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,8 +15,8 @@ from langchain_core.messages import AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from pydantic import PrivateAttr
 
-from loopcap.models.local import weights
-from loopcap.models.local.engine import Engine, open_engine
+from loopcap.models.local import primers, weights
+from loopcap.models.local.engine import PLANNING, WITH_TOOLS, Engine, open_engine
 from loopcap.models.local.reply import reply
 from loopcap.models.local.request import Request
 from loopcap.models.native import NativeModel
@@ -36,6 +36,7 @@ class EmbeddedModel(NativeModel):
     reasoning: Reasoning | None = None
     _weights: Path | str = PrivateAttr()
     _warm: bool = PrivateAttr(False)
+    _has_read: bool = PrivateAttr(False)
 
     def __init__(self, source: str = "", **fields: Any) -> None:
         super().__init__(**{"source": source, **fields})
@@ -66,6 +67,18 @@ class EmbeddedModel(NativeModel):
             async for _ in _in_thread(self._load):
                 pass
             self._warm = True
+
+    async def read_ahead(self, options: Mapping[str, Any]) -> None:
+        if options.get("think") and not self._has_read:
+            async for _ in _in_thread(self._read_primers):
+                pass
+            self._has_read = True
+
+    def _read_primers(self, _: object, cancelled: threading.Event) -> None:
+        """On a slow computer, this takes much of a run's time. After that they load from disk."""
+        with self._engine().session(cancelled) as session:
+            session.begin_text(PLANNING, primers.PLANNING, "", "")
+            session.begin_text(WITH_TOOLS, primers.LOOKING, "", "")
 
     def _load(self, *_: object) -> None:
         self._engine()

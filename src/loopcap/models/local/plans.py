@@ -46,7 +46,9 @@ def plan_for(session: Session, request: Request, notebook: Notebook, asked: str)
     if not chosen and called <= {*known, *scripts.QUESTIONS, "ask", *dir(builtins)}:
         chosen = actions
     allowed = {identifier(tool["name"]): tool for tool in chosen}
-    is_plain = "each" not in called and not any(scripts.holds(line, ast.If) for line in lines)
+    branches = [line for line in lines if scripts.holds(line, ast.If)]
+    is_plain = allowed.keys().isdisjoint(map(scripts.called, scripts.calls(branches)))
+    is_plain &= "each" not in called and not any(scripts.holds(b, ast.Return) for b in branches)
     read = partial(checks.condition, session, request)
     if is_plain and called & allowed.keys() and (dropped := notebook.recall("condition", read)):
         lines = [ast.If(ast.Constant(dropped), list(lines), [])]

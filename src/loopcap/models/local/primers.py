@@ -333,6 +333,31 @@ Asked for: no
 
 """
 
+BOTH_WAYS = """\
+Each request has a condition. It is written out both ways.
+
+Request: Water the lawn if it is dry.
+Question: Is the lawn dry?
+The user's words: "if it is dry"
+If yes, the action is: wanted
+
+Request: Switch to boost unless the tank is below 200 litres.
+Question: Is the tank below 200 litres?
+The user's words: "unless the tank is below 200 litres"
+If yes, the action is: ruled out
+
+Request: Annule T-9, mais seulement s'il n'est pas payé.
+Question: Is T-9 paid?
+The user's words: "seulement s'il n'est pas payé"
+If yes, the action is: ruled out
+
+Request: Book it, except if there is no seat left.
+Question: Is there a seat left?
+The user's words: "except if there is no seat left"
+If yes, the action is: wanted
+
+"""
+
 FITTING = """\
 Each item is compared with the request, to see whether the request is about it.
 
