@@ -15,7 +15,9 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from loopcap.extras import MODULES
+from loopcap.cli.hosting import programs
+from loopcap.cli.settings import ModelSettings
+from loopcap.extras import MODULES, MissingExtraError
 from tests.acceptance.fake_provider import FakeProvider
 
 ROOT = Path(__file__).parent.parent
@@ -131,3 +133,13 @@ def test_the_slim_wheel_runs_a_hosted_agent_with_only_its_own_requirements(tmp_p
         ran = loopcap(*args)
         assert ran.returncode == 2 and f"`{extra}` extra" in ran.stderr, ran.stderr
         assert "Traceback" not in ran.stderr
+
+
+def test_a_slim_install_serves_a_users_agent_without_the_ready_ones(tmp_path, monkeypatch):
+    def missing():
+        raise MissingExtraError("filelock is not installed.")
+
+    monkeypatch.setattr("loopcap.load_model", missing)
+    (tmp_path / "shop.py").write_text(AGENT)
+    served = programs(ModelSettings(), [f"{tmp_path / 'shop.py'}:agent"], False, [])
+    assert [program.name for program in served] == ["agent"]

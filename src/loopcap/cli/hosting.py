@@ -59,6 +59,8 @@ def programs(
     chat: Sequence[str] = (),
 ) -> "list[Program]":
     """The user's agents, then the ready ones that have data and whose names are still free."""
+    from loopcap import load_model
+
     if settings.db:  # A support agent in the user's file must find the server's tickets.
         os.environ["LOOPCAP_DB"] = settings.db
     ready: dict[str, dict[str, Any]] = {"support": {"sample": sample}, "qa": {"sample": sample}}
@@ -73,6 +75,8 @@ def programs(
         taken.add("support")  # Or a customer could choose it, and its rules, over the shop's own.
     for name in [name for name in ready if name not in taken]:
         try:
+            if not settings.model:
+                load_model()  # It reads no weights, but tells whether the default can be had.
             built.append(_built(settings, name, ready[name], chat))
         except MissingExtraError:  # The slim install serves the user's agents alone.
             if sample or documents or not taken:
