@@ -310,3 +310,30 @@ def test_a_month_that_the_text_does_not_name_gets_no_figure(tmp_path, db):
     model = Small("Notes: revenue\nAnswer: $25,000")
     outcome = docs_agent(tmp_path, model=model, db=db).run("What was revenue in September?")
     assert outcome.output["value"] is None
+
+
+@pytest.mark.parametrize(
+    ("question", "call"),
+    [
+        ("How did Fees change in 2024?", "Calc: 100 - 100"),
+        ("How many Fees are there?", "Calc: 12"),
+    ],
+)
+def test_a_sum_that_needs_no_files_is_no_answer(ask, question, call):
+    assert ask(question, call, call).output["value"] is None
+
+
+def test_rows_that_all_differ_are_not_ranked_by_their_count(tmp_path, db):
+    (tmp_path / "club.csv").write_text("runner,races\nAda,3\nBo,9\n")
+    ranked = 'Notes: most\nSQL: SELECT "runner" FROM "club.csv" {} DESC LIMIT 1'
+    model = Small(*map(ranked.format, ['GROUP BY "runner" ORDER BY COUNT(*)', 'ORDER BY "races"']))
+    outcome = docs_agent(tmp_path, model=model, db=db).run("Which runner has most races?")
+    assert outcome.output["value"] == "Bo"
+
+
+@pytest.mark.parametrize(("header", "asked"), [("FY19,FY18", "2019"), ("2019,2018", "FY19")])
+def test_a_fiscal_year_is_the_same_year_however_it_is_written(tmp_path, db, header, asked):
+    (tmp_path / "fees.csv").write_text(f"Item,{header}\nFees,130,80\nRent,7,5\n")
+    model = Small("Notes: Fees\nCalc: 130 - 80")
+    outcome = docs_agent(tmp_path, model=model, db=db).run(f"How much did Fees rise in {asked}?")
+    assert outcome.output["value"] == 50

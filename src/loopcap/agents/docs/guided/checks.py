@@ -18,6 +18,7 @@ from loopcap.agents.docs.words import WORD, terms, word_terms
 # Counts of things to average, percent, and the usual units of time and measure.
 _CONSTANTS = frozenset(map(Decimal, [*range(13), 24, 52, 60, 100, 365, 1000]))
 _FACTOR = re.compile(r"(?<=[*/] )[\d.]+|[\d.]+(?= \*)")
+_WITH_ITSELF = re.compile(r"^\(*(\d[\d,]*(?:\.\d+)?) [-/] \1(?![\d,.]|\)* [-+])")
 _VERDICT = re.compile(r"(?:Yes|No)\b")
 _LEAST_COPIED = 0.7
 
@@ -30,9 +31,11 @@ def unknown_subject(question: str, passages: Sequence[Passage], *, is_rule: bool
     held = set().union(*map(held_by, passages))
     words = [word for word in WORD.findall(question) if word_terms(word)]
     codes = [word for word in words if re.match(r"[^\W\d]+\W?\d", word)]
-    missing = [word for word in codes if word_terms(word)[-1] not in held]
+    ends = {year[-2:] for year in _years(" ".join(p.text + p.heading for p in passages))}
+    missing = [w for w in codes if word_terms(w)[-1] not in held and not _short_years(w) & ends]
     years, dated = _years(question), _years(" ".join(p.text + p.heading for p in passages))
-    if years and dated and not any(year in held for year in years):
+    short = _short_years(" ".join(p.text + p.heading for p in passages))
+    if years and dated and not any(year in held or year[-2:] in short for year in years):
         missing += years
     months, dated = _months(question), _months(" ".join(p.text + " " + p.heading for p in passages))
     if dated and not is_rule and not any(month[:3] in {m[:3] for m in dated} for month in months):
@@ -95,11 +98,18 @@ def unused_part(
     known |= numbers(" ".join([calls, *about]))
     known |= {abs(n - base) * 100 for n in known for base in (0, 1)}
     dates = " ".join(v for t in queried for c in t.columns if c.kind == "date" for v in c.values)
+    short = _short_years(" ".join(about))
+    ends = {year[-2:] for year in _years(" ".join(about))} & _short_years(question)
     whole_year = set(_years(dates)) if len(set(_years(dates))) == 1 else set()
     for figure in figures(question):
         written = question[figure.start : figure.end]
         forms = {abs(figure.number), *numbers(figure.value), _in_full(figure.value)}
-        if re.search(r"\d", written) and known.isdisjoint(forms) and written not in whole_year:
+        is_year = (
+            written in whole_year
+            or written in ends
+            or (figure.kind == "year" and written[-2:] in short)
+        )
+        if re.search(r"\d", written) and known.isdisjoint(forms) and not is_year:
             return f"The question gives {written}, which is not used."
     return None
 
@@ -111,16 +121,37 @@ def unasked_filter(steps: Steps, question: str) -> str | None:
         for value in condition["values"]:
             words = {term[:3] for term in terms(f"{condition['column']} {value}")}
             is_computed = REFERENCE.search(value) or re.match(r"(?:\d{4})?-\d\d", value)
-            is_written = value.casefold() in question.casefold() or numbers(value) & numbers(
-                question
-            )
-            if not (is_computed or is_written or words & starts):
-                return f"The question does not ask for {condition['column']} {value!r}."
+            is_said = value.casefold() in question.casefold() or numbers(value) & numbers(question)
+            if not (is_computed or is_said or words & starts):
+                return f"The question does not ask for a filter on {condition['column']}."
+    return None
+
+
+def idle_call(
+    steps: Steps, tables: Sequence[TableOutline], passages: Sequence[Passage]
+) -> str | None:
+    """Object to a call whose result follows from its form, whatever the files hold."""
+    text = " ".join(passage.text for passage in passages)
+    given = [abs(figure.number) for figure in figures(text)]
+    columns = {(table.name, column.name): column for table in tables for column in table.columns}
+    for args in (step.args for step in steps):
+        twice = _WITH_ITSELF.search(args.get("expression", ""))
+        if twice and given.count(Decimal(twice[1].replace(",", ""))) == 1:
+            return f"The text has {twice[1]} only once, so it cannot be set against itself."
+        grouped = columns.get((args.get("table", ""), args.get("group_by", "")))
+        is_unique = grouped and grouped.kind == "text" and not grouped.repeats
+        if is_unique and args.get("operation") == "count" and "order" in args:
+            return f"Each {args['group_by']} has one row. Order by a column, not by a count."
     return None
 
 
 def _years(text: str) -> list[str]:
     return [figure.value for figure in figures(text) if figure.kind == "year"]
+
+
+def _short_years(text: str) -> set[str]:
+    """Return the last two digits of each year that is written as in accounts: FY19, or 2018/19."""
+    return set(re.findall(r"(?:\bFY? ?(?:20)?|\b20\d\d[/-])(\d\d)\b", text))
 
 
 def _months(text: str) -> list[str]:

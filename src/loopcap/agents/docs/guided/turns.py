@@ -120,6 +120,8 @@ class Guide:
             return await self.summary()
         if kind not in ("Answer", "Calc", "SQL") or not text.strip():
             raise RefusedError("The reply was not complete.")
+        if kind == "Calc" and re.fullmatch(r"-?[\d,.]+%?", text):  # It works nothing out.
+            kind = "Answer"
         if kind == "Answer" and (
             objection := checks.unbacked_words(text, notes, question, passages)
         ):
@@ -146,6 +148,7 @@ class Guide:
         question, steps = self.state.question, program.steps
         if objection := (
             checks.unbacked_figures(steps, question, self.passages)
+            or checks.idle_call(steps, self.tables, self.passages)
             or checks.unused_part(steps, question, self.tables, self.passages)
         ):
             raise RefusedError(objection)
