@@ -165,6 +165,8 @@ def _answer(session: Session, request: Request, emit: Emit) -> Written:
     )
     prompt += form.reply_opening if form else ""
     options = _answer_options(session, request, WITHOUT_TOOLS, prompt)
+    if request.tools and form is formats.SMOLLM3:  # It may go on to make up results like those.
+        options["logit_bias"] = [["Result", False]]
     return Written(cut=session.fill(WITHOUT_TOOLS, prompt, request.max_tokens, emit, **options).cut)
 
 
