@@ -216,8 +216,7 @@ def test_a_filter_that_the_user_did_not_give_is_dropped_and_named(ask, question,
     [
         ("What by Ann is red?", 'failing(other="by Ann")', "Not applied: by Ann."),
         ("What failed at dawn?", 'failed(when="at dawn")', "Not applied: at dawn."),
-        ("What is red on feature/x?", "failing()", "Not applied: feature/x."),
-        ("What is red on linux?", "failing()", "Not applied: linux."),
+        ("Red on main or feature/x?", 'failing(branch="main")', "Not applied: feature/x."),
         ("Is cart_kept as bad as send?", 'inspect(test="send")', "Not applied: cart_kept."),
         ("What is red on the Mac?", 'failing(env="Mac")', "Cannot apply env 'Mac': the hist"),
         ("Red, but not Ann's?", 'failing(exclude="Ann")', "Cannot apply exclude 'Ann'"),
@@ -260,3 +259,8 @@ def test_a_call_becomes_queries(ask, question, line, said):
     outcome = ask(question, line)
     assert said in outcome.answer
     assert "Not applied" not in outcome.answer
+
+
+@pytest.mark.parametrize(("name", "kind"), [("feature/x", "branch"), ("linux", "env")])
+def test_a_filter_that_the_call_overlooks_is_applied(ask, name, kind):
+    assert f"Filters: {kind} {name}" in ask(f"What is red on {name}?", "failing()").answer
