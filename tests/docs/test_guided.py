@@ -1,5 +1,6 @@
 """A small model writes one call, and code checks it, runs it and words the answer."""
 
+import importlib
 from contextlib import suppress
 from types import SimpleNamespace as Hook
 
@@ -280,6 +281,8 @@ def test_any_text_is_refused_or_becomes_calls(pieces):
 
 @pytest.mark.slow
 def test_real_inference_keeps_to_the_grammar(db):
+    # On Python 3.11, pytest's rewriting of an import can fail if it happens in a second thread.
+    importlib.import_module("huggingface_hub.file_download")
     notes = Retriever().add("a.md", 'Åse \\ Co runs the ferry.\n\nFerry | "Seats"\n-|-\nZ | 1,240')
     agent = docs_agent(notes, model="local:HuggingFaceTB/SmolLM2-135M-Instruct", db=db)
     events = list(agent.stream("Who runs the ferry, and how many seats has it?"))
