@@ -135,8 +135,11 @@ def _overlooks_an_item(
         [*(str(args["items"]) for args in offered), *(r.item or "" for r in requests)]
     )
     named = naming.words(now.message) - naming.words(covered)
-    orders = naming.named(now.orders, returns[0].item)
-    return any(named & naming.words(label) for order in orders for label in order.lines)
+    return bool(_labels_with(named, naming.named(now.orders, returns[0].item)))
+
+
+def _labels_with(words: set[str], orders: Sequence[Order]) -> set[str]:
+    return {label for order in orders for label in order.lines if words & naming.words(label)}
 
 
 def _kept_offer(calls: Sequence[Asked], kinds: set[str], now: Situation) -> list[Asked]:
@@ -185,10 +188,9 @@ def _in_part(request: Request, requests: Sequence[Request], now: Situation) -> R
     asked_for = naming.words(" ".join(f"{each.item} {each.gist}" for each in requests))
     named = naming.words(now.message) - asked_for
     orders = naming.named(now.orders, request.item) if request.item else []
-    keeps_one = any(named & naming.words(label) for order in orders for label in order.lines)
+    keeps_one = bool(_labels_with(named, orders))
     # Its summary opens with what is to go, so a line about a later item is about one to be kept.
-    opening = naming.words(request.gist.partition(",")[0])
-    first = {label for order in orders for label in order.lines if opening & naming.words(label)}
+    first = _labels_with(naming.words(request.gist.partition(",")[0]), orders)
     is_astray = bool(first) and first.isdisjoint(each.item for each in requests)
     return replace(request, kind="remove") if keeps_one or is_astray else request
 

@@ -42,19 +42,15 @@ class Arguments:
         schema = grammars.of_field(tool["parameters"], name)
         if is_item := isinstance(node, ast.Name) and node.id in items:
             sources = self._known.all
+            as_declared = {"integer": int, "string": str}.get(schema.get("type", ""), type(value))
             with suppress(ValueError):  # A list holds its numbers as text, or its texts as numbers.
-                value = {"integer": int, "string": str}.get(schema.get("type", ""), type(value))(
-                    value
-                )
+                value = as_declared(value)
         is_usable = value is not UNKNOWN and Draft202012Validator(schema).is_valid(value)
-        if node is None or (is_usable and self._known.is_guess({name: value})):
-            value, sources = (
-                self._inquiry.find(tool, name, ""),
-                self._known.all,
-            )
-        elif not is_usable or (not is_item and self._is_name_for_id(name, value)):
-            what = scripts.in_words(node, items)
-            value, sources = self._inquiry.find(tool, name, what), self._known.all
+        is_guess = is_usable and self._known.is_guess({name: value})
+        if is_guess or not is_usable or (not is_item and self._is_name_for_id(name, value)):
+            what = "" if node is None or is_guess else scripts.in_words(node, items)
+            value = self._inquiry.find(tool, name, what)
+            sources = self._known.all
         if isinstance(value, str) and DAY.match(value):  # That today has a date does not choose it.
             sources = [source for source in sources if source != self._known.instructions]
         if value is UNKNOWN or not is_new(value, sources):

@@ -31,10 +31,10 @@ def unknown_subject(question: str, passages: Sequence[Passage], *, is_rule: bool
     held = set().union(*map(held_by, passages))
     words = [word for word in WORD.findall(question) if word_terms(word)]
     codes = [word for word in words if re.match(r"[^\W\d]+\W?\d", word)]
-    ends = {year[-2:] for year in _years(" ".join(p.text + p.heading for p in passages))}
+    text = " ".join(p.text + p.heading for p in passages)
+    years, dated, short = _years(question), _years(text), _short_years(text)
+    ends = {year[-2:] for year in dated}
     missing = [w for w in codes if word_terms(w)[-1] not in held and not _short_years(w) & ends]
-    years, dated = _years(question), _years(" ".join(p.text + p.heading for p in passages))
-    short = _short_years(" ".join(p.text + p.heading for p in passages))
     if years and dated and not any(year in held or year[-2:] in short for year in years):
         missing += years
     months, dated = _months(question), _months(" ".join(p.text + " " + p.heading for p in passages))

@@ -139,9 +139,8 @@ class Guide:
             if not (cited := covering(claim, f"{question} {notes}", passages)):
                 raise RefusedError("The text does not say that.")
             return Answer(text, text.rstrip("."), cited)
-        if kind == "Calc" and (points := results.in_points(text)):
-            return await self.run(compile_sql(points, ()), notes)
-        text = results.in_one_scale(text, passages) if kind == "Calc" else text
+        if kind == "Calc":
+            text = results.in_points(text) or results.in_one_scale(text, passages)
         return await self.run(compile_sql(text, self.tables), notes)
 
     async def run(self, program: Program, notes: str) -> Answer | Steps:
