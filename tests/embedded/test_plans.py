@@ -291,3 +291,9 @@ def test_a_condition_that_two_readings_take_opposite_ways_is_not_met(ops):
     script = {"So:": " yes", "the action is:": " ruled"}
     ops.run("Purge h1 unless it is busy.", "if check('Is h1 busy?'):\n  purge('h1')", script)
     assert not ops.purged
+
+
+def test_instructions_with_no_message_are_answered_without_a_plan(ops, tmp_path):
+    ops.run("Hello", "pass")
+    model, tools = EmbeddedModel(str(tmp_path / "smollm3.gguf")), [{"name": "purge"}]
+    assert model.invoke([("system", "Greet.")], tools=tools, think=True).text == "Answer."

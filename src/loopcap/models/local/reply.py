@@ -73,7 +73,8 @@ def _write(session: Session, request: Request, emit: Emit) -> Written:
         return _by_template(session, request, emit)
     if request.may_call and form and form.is_single_turn:
         return _single_turn(session, request, form, emit)
-    if request.think and request.tools and form is formats.SMOLLM3 and not request.must_call:
+    plans = request.think and request.tools and request.messages and not request.must_call
+    if plans and form is formats.SMOLLM3:
         return (_by_plan if request.may_call else _answer)(session, request, emit)
     # On its last turn SmolLM3 keeps its tools, as a prompt without them would be read anew.
     if form and (request.may_call or (request.tools and form is formats.SMOLLM3)):
