@@ -3,13 +3,14 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from secrets import token_hex
 from typing import Any
 
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 
 from loopcap.errors import Retry
+from loopcap.evidence import unverified
 from loopcap.hooks import Handler, ModelRequest, RunContext
 from loopcap.notes import is_request, note
 from loopcap.text import brief, call_text
@@ -28,6 +29,9 @@ _PIECE = re.compile(r"\d+|[^\W\d_]+")
 class GroundingState:
     chose: bool = False  # the model had a free choice of tools, which a ready agent may not give
     withheld: bool = False  # an action that it meant to take
+    computed: list[str] = field(default_factory=list)  # by code, for its script
+    skipped: list[str] = field(default_factory=list)  # such actions of a script, with the cause
+    lists_actions: bool = True  # unless a planner does
     sent_back: bool = False  # an answer, for its figures
 
 
@@ -59,12 +63,16 @@ class Grounding:
             reply = await call_next(request)
         else:
             reply = AIMessage(reply.text) if reply.tool_calls else reply
-        state.withheld |= bool(reply.additional_kwargs.get("reasoning_plan", {}).get("withheld"))
+        script = reply.additional_kwargs.get("reasoning_plan", {})
+        state.skipped, state.computed = script.get("skipped", []), script.get("computed", [])
+        if not reply.tool_calls and script.get("script"):
+            ctx.notice(f"The model wrote:\n{script['script']}")
         return reply
 
     async def review_answer(self, ctx: RunContext, answer: str) -> str:
         if not (ctx.profile.needs_grounding and (state := ctx.state(GroundingState)).chose):
             return answer
+        ctx.unverified[:] = [claim for claim in ctx.unverified if unverified(claim, state.computed)]
         # With one cycle left, a second answer that fails would lose the first.
         if ctx.unverified and not state.sent_back and ctx.usage.cycles + 1 < ctx.budget.cycles:
             state.sent_back = True
@@ -74,7 +82,7 @@ class Grounding:
             )
         answer = answer.partition(_TAKEN)[0]  # The model imitates earlier answers.
         ran = [e for e in ctx.evidence if e.ok and e.tool in self._actions]
-        if not (ran or state.withheld):
+        if not (state.lists_actions and (ran or state.withheld or state.skipped)):
             return answer
         listed = "; ".join(brief(call_text(e.tool, e.args), 120) for e in ran)
         return f"{answer}{_TAKEN} {listed or 'none'}"

@@ -14,10 +14,10 @@ from loopcap.agents.docs import answers, braces
 from loopcap.agents.docs.agent import remembered, retriever_of
 from loopcap.agents.docs.retriever import Retriever
 from loopcap.agents.docs.steps import signed
-from loopcap.agents.docs.tools import Paths, calc_tool, full_paths, lookup_tool, show
+from loopcap.agents.docs.tools import Paths, calc_tool, full_paths, lookup_tool
 from loopcap.errors import UsageError
 from loopcap.graphs.planner.planning import Planning
-from loopcap.graphs.planner.progress import PlanProgress, call_of, result_of
+from loopcap.graphs.planner.progress import Growth, PlanProgress
 from loopcap.graphs.planner.references import needs
 from loopcap.graphs.planner.steps import new_step
 from loopcap.graphs.transcript import Messages
@@ -81,7 +81,8 @@ class DocsPlanning(Planning):
         if program := _braces_in(messages):
             # One step past the budget ends the run as surely as thousands would.
             return braces.steps_of(program)[: run.budget.tool_calls + 1]
-        return self._for_numbers(await super().first_plan(run, messages))
+        steps = await super().first_plan(run, messages)
+        return steps if run.state(Growth).turns else self._for_numbers(steps)
 
     async def new_plan(self, run: Run, messages: Messages, past: Sequence[Step]) -> list[Step]:
         if _braces_in(messages):
@@ -96,13 +97,6 @@ class DocsPlanning(Planning):
             answers.publish(ctx, answer.output)
             text = "\n".join([answer.text, "", *ctx.footnotes]).strip()
             return Ending(status="answered", answer=text, output=ctx.output)
-        if self.model.profile.needs_grounding:
-            plan = [
-                s.model_copy(update={"result": show(s.tool or "", result_of(run, s))[:600]})
-                if self._is_ours(s.tool) and call_of(run, s)
-                else s
-                for s in plan
-            ]
         return await super().report(run, messages, plan)
 
     def _for_numbers(self, steps: list[Step]) -> list[Step]:

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loopcap import Budget, Planner, ToolError, tool
-from loopcap.graphs.planner.expressions import Evaluator
+from loopcap.graphs.planner.expressions import StepEvaluator
 from loopcap.graphs.planner.scripts import parse_script
 from loopcap.plan_agent import plan_agent
 from loopcap.testing import ScriptedModel
@@ -280,7 +280,7 @@ def evaluator(*results):
     def judge(test, facts):
         raise LookupError(test, facts)
 
-    return Evaluator(lambda number: results[number - 1], judge, lambda word: word == "ok")
+    return StepEvaluator(lambda number: results[number - 1], judge, lambda word: word == "ok")
 
 
 @pytest.mark.parametrize(
@@ -318,7 +318,7 @@ WORDS += " round any products() remind = : None"
 @given(st.lists(st.sampled_from(WORDS.split()), max_size=9), st.sampled_from(["[1]", "0", "a"]))
 def test_any_text_gives_a_value_or_a_value_error(words, result):
     with suppress(ValueError):
-        value = Evaluator(lambda _: result, lambda *_: True, bool).compute(" ".join(words))
+        value = StepEvaluator(lambda _: result, lambda *_: True, bool).compute(" ".join(words))
         assert json.loads(json.dumps(value)) == value
     with suppress(ValueError):
         assert all(step.text for step in parse_script(" ".join(words), {"products": products}))

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from loopcap.graphs.planner.progress import PlanProgress, call_of
+from loopcap.graphs.planner.progress import PlanProgress
+from loopcap.grounding import GroundingState
 from loopcap.outcome import Step
 from loopcap.runtime.run import Run
 from loopcap.text import brief, call_text
@@ -29,21 +30,11 @@ def actions(run: Run, plan: Sequence[Step], tools: Mapping[str, Tool]) -> str:
         elif acts(step.tool) and progress.copies.get(str(step.number)) == []:
             skipped.append(f"{brief(step.text, 200)}: the list is empty")
     skipped += [f"{brief(text, 200)}: its plan failed" for text in progress.dropped.values()]
+    skipped += run.state(GroundingState).skipped
     if not (ran or failed or skipped):
         return ""
     parts = ["Actions that ran:" if ran else "No action ran.", *_listed("", ran)]
     return "\n".join([*parts, *_listed("Failed:", failed), *_listed("Skipped:", skipped)])
-
-
-def findings(run: Run, plan: Sequence[Step], tools: Mapping[str, Tool]) -> str:
-    """List what the steps that are no actions found."""
-    lines = []
-    for step in plan:
-        tool, call = tools.get(step.tool or ""), call_of(run, step)
-        if (not tool or tool.read_only) and not step.for_each and step.status != "skipped":
-            text = call_text(call.tool, call.final_args) if call else step.text
-            lines.append(f"{brief(text, 200)}: {brief(step.result or '', 300)}")
-    return "\n".join(_listed("Found:", list(dict.fromkeys(lines))))
 
 
 def _listed(heading: str, lines: list[str]) -> list[str]:

@@ -11,7 +11,7 @@ from langchain_core.messages import HumanMessage
 from loopcap.evidence import unverified
 from loopcap.graphs.loop import Loop
 from loopcap.graphs.planner import prompts
-from loopcap.graphs.planner.expressions import Evaluator
+from loopcap.graphs.planner.expressions import StepEvaluator
 from loopcap.graphs.planner.progress import PlanProgress, results_in
 from loopcap.graphs.planner.references import SkippedError
 from loopcap.hooks import ModelRequest
@@ -27,7 +27,7 @@ class _UnjudgedError(Exception):
     """The model has yet to be asked this."""
 
 
-async def evaluated(loop: Loop, run: Run, work: Callable[[Evaluator], T]) -> T:
+async def evaluated(loop: Loop, run: Run, work: Callable[[StepEvaluator], T]) -> T:
     """Work out an expression. The model's word is kept, so an `if` and its `else` agree."""
     judged = run.state(PlanProgress).judged
 
@@ -44,25 +44,23 @@ async def evaluated(loop: Loop, run: Run, work: Callable[[Evaluator], T]) -> T:
         quoted = json.dumps(word, ensure_ascii=False).casefold()
         calls = [call for call in run.calls.values() if call.state == "done"]
         tools = (loop.tools[name] for name in {call.tool for call in calls} & loop.tools.keys())
-        texts = [*(call.result for call in calls), *map(prompts.definition, tools)]
+        texts = [*(call.result for call in calls), *map(prompts.signature, tools)]
         return any(quoted in text.casefold() for text in texts)
 
     while True:
         try:
-            return work(Evaluator(results_in(run), judge, is_term))
+            return work(StepEvaluator(results_in(run), judge, is_term))
         except _UnjudgedError as asked:
             judged[str(asked)] = await _judgement(loop, run, str(asked))
 
 
 async def _judgement(loop: Loop, run: Run, question: str) -> str:
-    held = {"primer": prompts.JUDGE, "grammar": prompts.JUDGE_GRAMMAR, "stop": ["\n"]}
-    options = held if loop.model.profile.needs_grounding else {}
-    request = ModelRequest(prompts.JUDGE, [HumanMessage(question)], options=options)
+    request = ModelRequest(prompts.JUDGE, [HumanMessage(question)])
     filled, _, word = text_of(await loop.ask_model(run, request)).rpartition("->")
     if _FIGURES.fullmatch(filled := filled.strip()):  # It finds figures better than it compares.
         if not unverified(filled, [question]):
             with suppress(ValueError):
-                return "yes" if Evaluator(str, lambda *_: False, bool).holds(filled) else "no"
+                return "yes" if StepEvaluator(str, lambda *_: False, bool).holds(filled) else "no"
         return "unknown"
     word = word.strip(" .*`").lower()
     return word if word in ("yes", "no") else "unknown"

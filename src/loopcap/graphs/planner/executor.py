@@ -7,11 +7,12 @@ from dataclasses import fields, replace
 from typing import Any
 
 from loopcap.events import StepFinished
+from loopcap.expressions.values import as_text
 from loopcap.graphs.loop import Loop
 from loopcap.graphs.planner.deciding import evaluated
 from loopcap.graphs.planner.planning import Planning, conversation
-from loopcap.graphs.planner.progress import PlanProgress, call_of, results_in, results_text
-from loopcap.graphs.planner.references import SkippedError, as_text, fill, shown
+from loopcap.graphs.planner.progress import Growth, PlanProgress, call_of, results_in, results_text
+from loopcap.graphs.planner.references import SkippedError, fill, shown
 from loopcap.graphs.planner.repeating import expand
 from loopcap.graphs.planner.steps import is_sentence, next_wave, only_reads
 from loopcap.graphs.react import react_graph
@@ -139,11 +140,12 @@ class Executor:
         return False
 
     def _arguments(self, run: Run, step: Step) -> dict[str, Any]:
+        if run.state(Growth).turns:
+            return step.args
         tool = self.planning.tools.get(step.tool or "")
         schema = tool.offer["function"]["parameters"] if tool else {}
         is_item = bool(run.state(PlanProgress).round_of(step))
-        strict = is_item or self.planning.is_scripted
-        return fill(step, schema, results_in(run), strict=strict)
+        return fill(step, schema, results_in(run), strict=is_item)
 
     async def _calls(self, run: Run, messages: Messages, wave: list[Step]) -> Ending | None:
         turn = [(step, call) for step in wave if (call := call_of(run, step))]

@@ -15,7 +15,7 @@ from loopcap.events import PlanMade
 from loopcap.graphs.nodes import Node, append_messages
 from loopcap.graphs.planner.executor import Executor
 from loopcap.graphs.planner.planning import Planning
-from loopcap.graphs.planner.progress import PlanProgress, call_of, result_of
+from loopcap.graphs.planner.progress import Growth, PlanProgress, call_of, result_of
 from loopcap.graphs.planner.steps import is_sentence, only_reads
 from loopcap.graphs.transcript import Messages, closing
 from loopcap.notes import is_request, request_index
@@ -51,7 +51,7 @@ class PlanNodes:
         if run.progress.plan is None:
             progress = run.state(PlanProgress)
             progress.review, progress.lists_actions = self.planning.review, True
-            await _adopt(run, [], await self.planning.first_plan(run, messages))
+            await self._adopt(run, [], await self.planning.first_plan(run, messages))
 
     async def execute(self, run: Run, messages: Messages) -> Ending | None:
         return await _await_review(run) or await self.executor.advance(run, messages)
@@ -67,6 +67,8 @@ class PlanNodes:
     async def replan(self, run: Run, messages: Messages) -> None:
         progress = run.state(PlanProgress)
         past = [step for step in _steps(run) if step.status != "todo"]
+        if run.state(Growth).is_open:
+            return await self._adopt(run, past, await self.planning.more_steps(run, messages, past))
         if progress.replans == MAX_REPLANS:
             raise StopRun("plan_failed")
         steps = await self.planning.new_plan(run, messages, past)
@@ -80,10 +82,24 @@ class PlanNodes:
         for step in steps:
             progress.dropped.pop(str(step.tool), None)
         progress.replans, progress.failed = progress.replans + 1, False
-        await _adopt(run, past, steps)
+        return await self._adopt(run, past, steps)
 
     async def answer(self, run: Run, messages: Messages) -> Ending:
         return await self.planning.report(run, messages, _steps(run))
+
+    async def _adopt(self, run: Run, past: list[Step], steps: list[Step]) -> None:
+        run.progress.plan, progress = past + steps, run.state(PlanProgress)
+        if steps:
+            run.emit(PlanMade(steps=[step.model_copy() for step in steps]))
+        # Once a growing plan has been let begin, only its actions wait again.
+        has_begun, tools = bool(past and run.state(Growth).turns), self.planning.tools
+        review = []
+        if progress.review and any(not (has_begun and only_reads(s, tools)) for s in steps):
+            numbered = [f"{step.number}. {step.text}" for step in steps]
+            review = [Call(REVIEW, {"plan": numbered}, "approval")]
+            run.enter(review[0])
+            progress.reviewed_in = review[0].id
+        await run.commit(calls=review)
 
 
 def plan_graph(planning: Planning) -> StateGraph[PlanState]:
@@ -109,9 +125,12 @@ def _router(targets: list[str]) -> Node:
             return END
         if len(targets) == 1:
             return targets[0]
-        if state["progress"]["states"].get(PlanProgress.__name__, {}).get("failed"):
+        states = state["progress"]["states"]
+        if states.get(PlanProgress.__name__, {}).get("failed"):
             return "replan"
-        return "execute" if state["current_step"] < len(state["plan"]) else "answer"
+        if state["current_step"] < len(state["plan"]):
+            return "execute"
+        return "replan" if states.get(Growth.__name__, {}).get("is_open") else "answer"
 
     return Node(route)
 
@@ -161,18 +180,6 @@ def _steps(run: Run) -> list[Step]:
 
 def _unverified(run: Run) -> list[Step]:
     return [step for step in _steps(run) if step.status == "todo" and step.result is not None]
-
-
-async def _adopt(run: Run, past: list[Step], steps: list[Step]) -> None:
-    run.progress.plan = past + steps
-    run.emit(PlanMade(steps=[step.model_copy() for step in steps]))
-    review = []
-    if run.state(PlanProgress).review:
-        numbered = [f"{step.number}. {step.text}" for step in steps]
-        review = [Call(REVIEW, {"plan": numbered}, "approval")]
-        run.enter(review[0])
-        run.state(PlanProgress).reviewed_in = review[0].id
-    await run.commit(calls=review)
 
 
 async def _await_review(run: Run) -> Ending | None:

@@ -1,7 +1,8 @@
 """What a planner asks of the model: a plan, a verdict on a step, and the answer."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,21 +10,19 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from loopcap.errors import Retry
 from loopcap.events import Notice
-from loopcap.evidence import sources, unverified
+from loopcap.evidence import unverified
 from loopcap.graphs.loop import Loop, send_back
-from loopcap.graphs.planner import account, prompts
-from loopcap.graphs.planner.progress import PlanProgress, call_of, result_of, results_text
-from loopcap.graphs.planner.scripting import check_script, review_actions, script_request
-from loopcap.graphs.planner.scripts import parse_script
-from loopcap.graphs.planner.steps import check_plan, is_sentence, only_reads, parse_plan
+from loopcap.graphs.planner import account, growing, prompts
+from loopcap.graphs.planner.progress import Growth, PlanProgress, result_of, results_text
+from loopcap.graphs.planner.steps import check_plan, is_sentence, parse_plan
 from loopcap.graphs.transcript import Messages
+from loopcap.grounding import GroundingState
 from loopcap.hooks import ModelRequest
 from loopcap.models.replies import json_values, mistake_in, text_of
 from loopcap.notes import is_request, note, request_index
 from loopcap.outcome import Ending, Step
 from loopcap.runtime.run import Run, StopRun
 from loopcap.text import brief
-from loopcap.tools.tool import Tool
 
 PLAN_ATTEMPTS = 3
 _SAYS_NO = re.compile(r"\W*(no|not ok|false|fail(ed|ure)?|incorrect|wrong)\b", re.IGNORECASE)
@@ -35,14 +34,25 @@ class Planning(Loop):
 
     review: bool = field(default=False, kw_only=True)
 
-    @property
-    def is_scripted(self) -> bool:
-        """Whether the model writes its plans in Python, and is not trusted with the rest."""
-        return self.model.profile.needs_grounding
-
     async def first_plan(self, run: Run, messages: Messages) -> list[Step]:
-        steps = await self._ask_for_plan(run, conversation(messages), [])
-        return steps or self._one_step(run, messages, 1)
+        if self.model.profile.needs_grounding:
+            return await self.more_steps(run, messages, [])
+        if steps := await self._ask_for_plan(run, conversation(messages), []):
+            return steps
+        run.emit(Notice(text="The model made no usable plan, so the task is one step."))
+        return [Step(number=1, text=messages[request_index(messages)].text)]
+
+    async def more_steps(self, run: Run, messages: Messages, past: Sequence[Step]) -> list[Step]:
+        """Return a small model's next calls. Planning ahead, it guesses what results will hold."""
+        run.state(GroundingState).lists_actions = False
+        history = [*conversation(messages), *growing.turns(run, past)]
+        tools = await self.offered(run, messages)
+        reply = await self.ask_model(run, await self._request(run, history, tools, None))
+        if not (past or reply.tool_calls) and (said := text_of(reply)).startswith("{"):
+            with suppress(ValueError):  # Recordings hold whole plans from small models too.
+                await run.call(check_plan, steps := parse_plan(said), [], tools)
+                return steps
+        return growing.steps_in(run, reply, _next_number(run, past))
 
     async def new_plan(self, run: Run, messages: Messages, past: Sequence[Step]) -> list[Step]:
         """Return steps for what remains after a failure, or none if the model has no plan."""
@@ -50,21 +60,10 @@ class Planning(Loop):
             f"{results_text(past)}\nPlan only what remains, in another way than what failed. "
             f"Your first step will be step {_next_number(run, past)}."
         )
-        has_acted = not all(only_reads(step, self.tools) for step in past if call_of(run, step))
-        if self.is_scripted and not (has_acted or any(map(is_sentence, past))):
-            return self._one_step(run, messages, _next_number(run, past))
         return await self._ask_for_plan(run, [*conversation(messages), note(told)], past)
-
-    def _one_step(self, run: Run, messages: Messages, number: int) -> list[Step]:
-        """Leave the task to the loop, in which a small model sees each result before it goes on."""
-        run.emit(Notice(text="The model made no usable plan, so the task is one step."))
-        run.state(PlanProgress).unplanned = self.is_scripted
-        return [Step(number=number, text=messages[request_index(messages)].text)]
 
     async def objection(self, run: Run, step: Step) -> str | None:
         """Why the result of a sentence step is not good enough, if it is not."""
-        if run.state(PlanProgress).unplanned:  # A refusal is an answer, and no cause to try anew.
-            return None
         asked = HumanMessage(f"Step: {step.text}\nResult: {step.result}")
         prompt = ModelRequest(prompts.VERIFIER, [asked], options=self._held_to(prompts.VERDICT))
         said = text_of(await self.ask_model(run, prompt))
@@ -77,17 +76,12 @@ class Planning(Loop):
         """Make the ending of a plan whose steps are done."""
         told = f"{results_text(plan)}\nAnswer the task from these results, briefly. Call no tools."
         exchange = [*conversation(messages), note(told)]
-        progress = run.state(PlanProgress)
-        is_whole_task = progress.unplanned or (len(plan) == 1 and is_sentence(plan[0]))
-        answer = result_of(run, plan[-1]) if is_whole_task else None
-        # Typed output is made from the answer, and the loop lists its own actions.
-        is_due = progress.lists_actions and not (self.output_type or progress.unplanned)
+        is_whole_task = len(plan) == 1 and is_sentence(plan[0])
+        answer: str | None = result_of(run, plan[0]) if is_whole_task else run.state(Growth).answer
+        # Typed output is made from the answer.
+        is_due = run.state(PlanProgress).lists_actions and not self.output_type
         listed = account.actions(run, plan, self.tools) if is_due else ""
-        if listed and self.is_scripted:  # A small model claims what it has not done.
-            answer, listed = f"{account.findings(run, plan, self.tools)}\n{listed}".strip(), ""
-            computed = [answer]
-        else:
-            computed = [listed, *(step.result or "" for step in plan if step.compute)]
+        computed = [listed, *(step.result or "" for step in plan if step.compute)]
         while True:
             spent, answer = run.usage.cycles, answer or await self._summary(run, exchange)
             try:
@@ -113,8 +107,6 @@ class Planning(Loop):
 
     async def _ask_for_plan(self, run: Run, messages: Messages, past: Sequence[Step]) -> list[Step]:
         tools, first = await self.offered(run, messages), _next_number(run, past)
-        if self.is_scripted:
-            return await self._ask_for_script(run, messages, past, tools)
         listed = "\n".join(map(prompts.signature, tools.values())) or "none"
         instructions = (await self.context(run, messages)).instructions
         system = f"{instructions}\n\n{prompts.PLANNER}\n\nTools:\n{listed}"
@@ -128,31 +120,11 @@ class Planning(Loop):
                 await run.call(check_plan, steps, past, tools)
                 return steps
             except ValueError as error:
-                await _refuse(run, error)
+                run.emit(Notice(text=f"The plan was refused. {error}"))
+                await run.commit()
                 told = note(f"That plan cannot run. {error} Give the whole plan again.")
                 messages = [*messages, AIMessage(brief(said, 2000) or "(nothing)"), told]
         return []
-
-    async def _ask_for_script(
-        self, run: Run, messages: Messages, past: Sequence[Step], tools: Mapping[str, Tool]
-    ) -> list[Step]:
-        """Ask once. Told of a fault, a small model drops the part of the task that had it."""
-        ctx, first = await self.context(run, messages), _next_number(run, past)
-        reply = await self.ask_model(run, script_request(run, ctx, past, tools))
-        try:
-            if (said := text_of(reply)).startswith("{"):  # As plans that were recorded have it.
-                steps = parse_plan(said, first)
-            elif mistake := mistake_in(reply, ()):
-                raise ValueError(mistake)
-            else:
-                steps = parse_script(said, tools, first)
-            await run.call(check_plan, steps, past, tools)
-            check_script(steps, run.progress.plan or [], tools, sources(ctx))
-            await review_actions(self, run, ctx, steps, tools)
-        except ValueError as error:
-            await _refuse(run, error)
-            return []
-        return steps
 
     def _held_to(self, schema: dict[str, Any]) -> dict[str, Any]:
         if not self.model.profile.grammars:
@@ -177,8 +149,3 @@ def conversation(messages: Messages) -> list[BaseMessage]:
 def _next_number(run: Run, past: Sequence[Step]) -> int:
     copies = (number for numbers in run.state(PlanProgress).rounds for number in numbers)
     return max([0, *copies, *(step.number for step in past)]) + 1
-
-
-async def _refuse(run: Run, error: ValueError) -> None:
-    run.emit(Notice(text=f"The plan was refused. {error}"))
-    await run.commit()

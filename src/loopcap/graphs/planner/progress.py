@@ -3,8 +3,10 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from loopcap.graphs.planner.references import Results, SkippedError, parsed, unwrapped
+from loopcap.expressions.values import parsed, unwrapped
+from loopcap.graphs.planner.references import Results, SkippedError
 from loopcap.outcome import Step
 from loopcap.runtime.run import Run
 from loopcap.store.records import Call
@@ -23,10 +25,19 @@ class PlanProgress:
     judged: dict[str, str] = field(default_factory=dict)  # the model's word on each condition
     dropped: dict[str, str] = field(default_factory=dict)  # actions that a new plan left out
     lists_actions: bool = False  # a run that an older release began ends in the form of that one
-    unplanned: bool = False  # the whole task is one sentence
 
     def round_of(self, step: Step) -> list[int]:
         return next((numbers for numbers in self.rounds if step.number in numbers), [])
+
+
+@dataclass
+class Growth:
+    """Of a plan that is made a turn at a time. Its arguments are values, never references."""
+
+    turns: list[list[int]] = field(default_factory=list)  # the steps of each
+    kept: dict[str, Any] = field(default_factory=dict)  # the last reply's fields
+    is_open: bool = False  # the model has yet to see the last results
+    answer: str = ""
 
 
 def call_of(run: Run, step: Step) -> Call | None:

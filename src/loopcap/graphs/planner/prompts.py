@@ -8,7 +8,6 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from loopcap.graphs.planner.steps import MAX_STEPS
-from loopcap.text import brief, identifier
 from loopcap.tools.tool import Tool
 
 PLANNER = """\
@@ -22,55 +21,6 @@ To make a call for each item of a list, add "for_each": "{{1}}" and use "{{item}
 and later steps see the list of those results.
 {"compute": "len({{1}}) * 2"} is a step that works out a value.
 The answer is written after the last step, so add no step for it."""
-
-SCRIPTS = """\
-# Each task is done by a short script, with only the functions of its own app.
-# Facts and ids are looked up, never guessed. Nothing is done that the task does not ask for.
-
-# App 1
-def list_zones() -> list[str]: "List the garden's zones."
-def read_sensor(zone: str) -> {moisture: int, area: int}: "Read a zone's sensor."
-def water(zone: str, minutes: int): "Turn on the sprinklers."
-
-# Task: Water the lawn for 10 minutes unless its moisture is over 30.
-lawn = read_sensor("lawn")
-if not lawn.moisture > 30:
-    water("lawn", 10)
-
-# Task: Does the patio need water? Don't turn anything on.
-patio = read_sensor("patio")
-
-# Task: Mow the lawn.
-pass  # No function mows.
-
-# Task: Give each zone that is drier than 20 a 5-minute soak.
-for zone in list_zones():
-    if read_sensor(zone).moisture < 20:
-        water(zone, 5)
-
-# App 2
-def search(query: str) -> dict: "Find a fact."
-def list_trips(name: str) -> list[dict]: "List someone's trips, with id, city and cost."
-def cancel_trip(trip_id: str): "Cancel a trip."
-
-# Task: By what percentage is Lake Como deeper than Lake Orta?
-como = search("depth of Lake Como")
-orta = search("depth of Lake Orta")
-percent = (como - orta) / orta * 100
-
-# Task: Cancel Mia's trip to Oslo.
-for trip in list_trips("Mia"):
-    if trip.city == "Oslo":
-        cancel_trip(trip.id)
-
-# Task: Move trip T-3 to Friday.
-pass  # No function changes a date.
-
-# Task: What do Bo's trips cost in all?
-total = sum(trip.cost for trip in list_trips("Bo"))
-
-# App 3
-"""
 
 VERIFIER = (
     "Does the result carry out the step? Reply with JSON only: "
@@ -106,7 +56,6 @@ the facts do not say -> unknown
 Facts: result1 = "The parcel reached its owner on Monday."
 Condition: result1 == 'delivered'
 reached its owner means delivered -> yes"""
-JUDGE_GRAMMAR = r'root ::= [^\n]{1,80} " -> " ("yes" | "no" | "unknown") "\n"{1,2}'
 
 
 def signature(tool: Tool) -> str:
@@ -118,16 +67,6 @@ def signature(tool: Tool) -> str:
         parameters.append(f"{name}{'?' * (name not in schema.get('required', ()))}: {shown}")
     described = " ".join(tool.description.split())
     return f"- {tool.name}({', '.join(parameters)}){_returns(tool)}: {described}"
-
-
-def definition(tool: Tool) -> str:
-    schema = tool.offer["function"]["parameters"]
-    parameters = ", ".join(
-        f"{name}: {_shape(kind, schema)}{' = ...' * (name not in schema.get('required', ()))}"
-        for name, kind in schema.get("properties", {}).items()
-    )
-    described = brief(tool.description, 300)
-    return f'def {identifier(tool.name)}({parameters}){_returns(tool)}: "{described}"'
 
 
 def _returns(tool: Tool) -> str:

@@ -6,16 +6,12 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from loopcap.models.replies import parse_arguments
+from loopcap.expressions.values import MissingFieldError, as_text, field_of, parsed, unwrapped
 from loopcap.outcome import Step
 from loopcap.text import brief
 
 REFERENCE = re.compile(r"\{\{\s*(\d{1,6}|item)((?:\.[\w-]+)*)\s*\}\}")
 Results = Callable[[int], str]  # A step's result, by its number.
-
-
-class MissingFieldError(ValueError):
-    """A result lacks the field that a reference names."""
 
 
 class SkippedError(ValueError):
@@ -33,18 +29,6 @@ def needs(step: Step) -> set[int]:
     return {int(source) for source in sources(step) - {"item"}}
 
 
-def parsed(result: str) -> Any:
-    with suppress(ValueError):
-        value = parse_arguments(f'{{"value": {result}}}')["value"]
-        # A number that would not be written back the same, such as 1.50, stays text.
-        return value if isinstance(value, dict | list) or as_text(value) == result else result
-    return result
-
-
-def unwrapped(value: Any) -> Any:
-    return value["value"] if isinstance(value, dict) and "value" in value else value
-
-
 def resolve(found: re.Match[str], results: Results) -> Any:
     if found[1] == "item":
         raise ValueError(f"{found[0]} can stand only in a step with for_each.")
@@ -56,23 +40,6 @@ def resolve(found: re.Match[str], results: Results) -> Any:
     except MissingFieldError:
         raise MissingFieldError(f"{found[0]} is not in that result: {brief(result, 200)}") from None
     return value if path else unwrapped(value)
-
-
-def field_of(value: Any, key: str) -> Any:
-    if isinstance(value, dict) and key in value:
-        return value[key]
-    try:
-        return items_of(value)[int(key)]
-    except (IndexError, ValueError):
-        raise MissingFieldError(f"{key} is not in {brief(as_text(value), 200)}") from None
-
-
-def items_of(value: Any) -> list[Any]:
-    """Return a list, or the only list in a record."""
-    lists = [v for v in (value.values() if isinstance(value, dict) else [value]) if type(v) is list]
-    if len(lists) != 1:
-        raise ValueError(f"This is not a list: {brief(as_text(value), 200)}")
-    return lists[0]
 
 
 def fill(
@@ -116,7 +83,3 @@ def shown(text: str, results: Results) -> str:
         return found[2].rpartition(".")[2] or found[0]
 
     return REFERENCE.sub(value, text)
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -9,8 +9,9 @@ from itertools import takewhile
 from typing import Any
 
 from loopcap.events import PlanMade, StepFinished
+from loopcap.expressions.values import items_of
 from loopcap.graphs.planner.progress import PlanProgress, results_in
-from loopcap.graphs.planner.references import REFERENCE, items_of, resolve
+from loopcap.graphs.planner.references import REFERENCE, resolve
 from loopcap.graphs.planner.steps import new_step
 from loopcap.outcome import Step
 from loopcap.runtime.run import Run, StopRun

@@ -17,10 +17,11 @@ from loopcap.models.local.states import States
 
 Turn = dict[str, Any]  # A message in chat-completions form.
 # llama.cpp's slots, each of which remembers its last prompt.
-WITHOUT_TOOLS, WITH_TOOLS, PLANNING, CHECKING = range(4)
+WITHOUT_TOOLS, WITH_TOOLS, SCRIPTING, CHECKING = range(4)
 NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
 _TOKEN_LIKE = re.compile(r"<[^<>\s]{1,40}>|\[/?[A-Z_]{3,20}\]")
 _REPEATED = 150  # Characters that an answer may not write three times.
+_LIKELIEST = 30
 _WORTH_SAVING = 200  # Characters of prefix.
 
 _engines: dict[tuple[int, Path | str], "Engine"] = {}
@@ -169,6 +170,16 @@ class Session:
                 done.cut = True
                 break
         return done
+
+    def odds(self, slot: int, prompt: str, one: str, other: str) -> float:
+        """Return the logarithm of how much likelier one next token is than another."""
+        body = {"prompt": prompt, "n_predict": 1, "n_probs": _LIKELIEST}
+        events = self.events("/completion", slot, body)
+        places = [place for event in events for place in event.get("completion_probabilities", ())]
+        tokens = [token for place in places[:1] for token in reversed(place["top_logprobs"])]
+        chances = {token["token"]: float(token["logprob"]) for token in tokens}
+        least = min(chances.values(), default=0.0)
+        return chances.get(one, least) - chances.get(other, least)
 
     def events(self, path: str, slot: int, body: dict[str, Any]) -> Iterator[dict[str, Any]]:
         timings = None

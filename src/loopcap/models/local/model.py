@@ -15,10 +15,11 @@ from langchain_core.messages import AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from pydantic import PrivateAttr
 
-from loopcap.models.local import primers, weights
-from loopcap.models.local.engine import PLANNING, WITH_TOOLS, Engine, open_engine
+from loopcap.models.local import weights
+from loopcap.models.local.engine import SCRIPTING, Engine, open_engine
 from loopcap.models.local.reply import reply
 from loopcap.models.local.request import Request
+from loopcap.models.local.scripts import primers
 from loopcap.models.native import NativeModel
 from loopcap.models.profile import Profile
 from loopcap.models.settings import Reasoning
@@ -77,8 +78,7 @@ class EmbeddedModel(NativeModel):
     def _read_primers(self, _: object, cancelled: threading.Event) -> None:
         """On a slow computer, this takes much of a run's time. After that they load from disk."""
         with self._engine().session(cancelled) as session:
-            session.begin_text(PLANNING, primers.PLANNING, "", "")
-            session.begin_text(WITH_TOOLS, primers.LOOKING, "", "")
+            session.begin_text(SCRIPTING, primers.SCRIPTS, "", "")
 
     def _load(self, *_: object) -> None:
         self._engine()

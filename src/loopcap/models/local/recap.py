@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
 from loopcap import notes
 from loopcap.models.local.request import Call, Request
-from loopcap.text import brief, call_text
+from loopcap.text import brief
 
 _EXCHANGES = 2
 
@@ -22,9 +22,11 @@ def instructions(request: Request) -> list[str]:
     return [f"Instructions: {text}"] if (text := " ".join(request.instructions.split())) else []
 
 
-def request_lines(request: Request, label: str = "Request") -> str:
-    lines = (f"Earlier: {exchange}" for exchange in earlier(request, with_results=False))
-    return "\n".join([*lines, f"{label}: {asked(request)}"])
+def request_lines(request: Request) -> str:
+    earlier = (
+        " -> ".join([brief(each[0].text, 500), *answer(each)]) for each in exchanges(request)
+    )
+    return "".join(f"Earlier: {line}\n" for line in earlier) + f"Request: {asked(request)}"
 
 
 def exchanges(request: Request) -> list[Sequence[BaseMessage]]:
@@ -33,12 +35,10 @@ def exchanges(request: Request) -> list[Sequence[BaseMessage]]:
     return [request.messages[start:end] for start, end in pairwise(starts[-_EXCHANGES - 1 :])]
 
 
-def earlier(request: Request, *, with_results: bool) -> Iterator[str]:
-    """Yield each of them on one line."""
-    for exchange in exchanges(request):
-        found = results(exchange, 300)[-2:] if with_results else []
-        answer = [brief(exchange[-1].text, 300)] if exchange[-1].type == "ai" else []
-        yield " -> ".join([brief(exchange[0].text, 500), *found, *answer])
+def answer(exchange: Sequence[BaseMessage]) -> list[str]:
+    """Return an exchange's answer, if it has one, without the calls that code listed under it."""
+    last = exchange[-1]
+    return [brief(last.text.partition("\n\nActions ")[0], 300)] if last.type == "ai" else []
 
 
 def answered(messages: Sequence[BaseMessage]) -> Iterator[tuple[Call, ToolMessage]]:
@@ -68,10 +68,3 @@ def _written(value: Any) -> str:
     if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
         return "".join(f"\n- {_written(item)}" for item in value) + "\n"
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def results(messages: Sequence[BaseMessage], characters: int) -> list[str]:
-    return [
-        f"{call_text(call.name, call.args)} -> {brief(readable(result.text), characters)}"
-        for call, result in answered(messages)
-    ]

@@ -17,13 +17,15 @@ from langchain_core.messages import (
 from langchain_core.messages.tool import tool_call_chunk
 
 from loopcap.models.examples import as_text
-from loopcap.models.local import formats, grammars, primers, prompts
+from loopcap.models.local import formats, grammars, prompts
 from loopcap.models.local.calls import CutOffError, write_calls
 from loopcap.models.local.engine import NO_THINKING, WITH_TOOLS, WITHOUT_TOOLS, Completion, Session
-from loopcap.models.local.following import Follower
 from loopcap.models.local.formats import CALL, Format
-from loopcap.models.local.notebook import CallsWanted, Notebook
 from loopcap.models.local.request import Call, Request
+from loopcap.models.local.scripts import primers
+from loopcap.models.local.scripts.following import Follower
+from loopcap.models.local.scripts.notebook import CallsWanted, Notebook
+from loopcap.models.local.scripts.task import Task
 from loopcap.notes import note
 
 Emit = Callable[[str], None]
@@ -101,26 +103,30 @@ def _by_plan(session: Session, request: Request, emit: Emit) -> Written:
     """Follow the request's plan up to its next calls. At its end, answer."""
     notebook = Notebook(request)
     try:
-        found = Follower(session, request, notebook).follow()
+        found = Follower(Task(session, request, notebook)).follow()
     except CallsWanted as wanted:
         return replace(_as_written(wanted.calls), fields=notebook.fields())
-    if found or request.since_request:
+    if found:
         request = _with_notes(request, found)
     return replace(_answer(session, request, emit), fields=notebook.fields())
 
 
 def _with_notes(request: Request, notes: Sequence[str]) -> Request:
-    # Shown an answer that was sent back, it apologises and says the same.
-    kept = [m for m in request.since_request if not isinstance(m, AIMessage) or m.tool_calls]
-    instructions = f"{request.instructions}\n\n{primers.ANSWERING}"
-    request = replace(request, instructions=instructions, messages=[*request.before_work, *kept])
-    if not notes:
-        return request
+    """Put notes in place of the results. Shown a whole list again, the model would pick anew."""
     shown: list[BaseMessage] = []
-    for asked, noted, said in primers.UNDONE:
+    for asked, noted, said in primers.ANSWERS:
         shown += [HumanMessage(f"{asked}\n\nNotes:\n{noted}"), AIMessage(said)]
-    messages = [*shown, *request.messages, note("\n".join(["Notes:", *notes]))]
-    return replace(request, messages=messages, fixed_turns=len(shown))
+    before = (
+        m for m in request.before_work if not (m.type == "tool" or getattr(m, "tool_calls", ()))
+    )
+    # Shown an answer that was sent back, it apologises and says the same.
+    objections = (m for m in request.since_request if m.type == "human")
+    return replace(
+        request,
+        instructions=f"{request.instructions}\n\n{primers.ANSWERING}",
+        messages=[*shown, *before, note("\n".join(["Notes:", *notes])), *objections],
+        fixed_turns=len(shown),
+    )
 
 
 def _opens_call(session: Session, prompt: str) -> bool:
@@ -183,6 +189,8 @@ def _continuation(session: Session, request: Request, emit: Emit) -> Written:
 
 def _answer_options(session: Session, request: Request, slot: int, prompt: str) -> dict[str, Any]:
     options: dict[str, Any] = {"stop": request.stop, "temperature": request.temperature}
+    if request.logit_bias:
+        options["logit_bias"] = request.logit_bias
     if request.grammar:
         options["grammar"] = request.grammar
     elif request.schema:

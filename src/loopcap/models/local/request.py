@@ -39,6 +39,7 @@ class Request:
     # With this the model continues the text, in no template. It is how the instructions open.
     primer: str = ""
     actions: Collection[str] = ()  # the tools that change something, as far as is known
+    logit_bias: Sequence[Sequence[Any]] = ()  # pairs of a text and what is added to its log odds
     fixed_turns: int = 0  # the first messages, if they are the same in every request
 
     @property
@@ -84,6 +85,7 @@ class Request:
             several_calls=options.get("parallel_tool_calls") is not False,
             primer=options.get("primer") or "",
             actions=options.get("actions") or (),
+            logit_bias=options.get("logit_bias") or (),
             fixed_turns=options.get("fixed_turns") or 0,
         )
 

@@ -138,6 +138,9 @@ def idle_call(
         twice = _WITH_ITSELF.search(args.get("expression", ""))
         if twice and given.count(Decimal(twice[1].replace(",", ""))) == 1:
             return f"The text has {twice[1]} only once, so it cannot be set against itself."
+        tests = {(c["column"], c["test"]) for c in args.get("where", ())}
+        if both := [name for name, test in tests if test == "=" and (name, "!=") in tests]:
+            return f"The second test of {both[0]} does nothing. To compare, use two queries."
         grouped = columns.get((args.get("table", ""), args.get("group_by", "")))
         is_unique = grouped and grouped.kind == "text" and not grouped.repeats
         if is_unique and args.get("operation") == "count" and "order" in args:

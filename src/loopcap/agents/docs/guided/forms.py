@@ -12,6 +12,7 @@ NOT_STATED = "Not stated"
 SUMMARY = "Summary"
 
 RESTATED = 'root ::= "Question: " [^\\n]{3,400}'
+YES_OR_NO = 'root ::= "Yes" | "No"'
 VERDICT = 'root ::= "Notes: " [^\\n]{1,400} "\\nAnswer: " [^\\n]{2,200}'
 _ARITHMETIC = r"""
 formula ::= term (" " [-+*/] " " term){0,24} (" ** " number)?

@@ -103,6 +103,53 @@ Answer: Ely, Diss and Holt""",
 )
 AGAIN = "Correct that and reply again, with the figures of the text in your notes."
 
+_DOUBT = "Does the source show that this answers the question?"
+CONFIRM = Prompt(
+    "Check an answer against its source. A fact about something similar is no answer. "
+    "Reply Yes or No.",
+    f"""\
+Source: A crate costs $4.
+Question: What does a barrel cost?
+Answer: $4
+{_DOUBT}
+> No
+
+Source: The bridge was designed by Maria Okafor and opened in 1962.
+Question: Who drew up the plans for the crossing?
+Answer: Maria Okafor
+{_DOUBT}
+> Yes
+
+Source: The bridge opened in 1962.
+Question: When was the toll introduced?
+Answer: 1962
+{_DOUBT}
+> No
+
+Source: Cyclists may not use it.
+Question: Can I ride my bike over it?
+Answer: No
+{_DOUBT}
+> Yes
+
+Source: max of km: 410, from 90 of 90 rows.
+Question: Which driver went furthest?
+Answer: 410
+{_DOUBT}
+> No
+
+Source: Cars pay a toll of $2.
+Question: What do I pay to drive over 6 times?
+Answer: 12 (6 * 2)
+{_DOUBT}
+> Yes""",
+)
+
+
+def to_confirm(source: str, question: str, answer: str) -> str:
+    return f"Source: {source}\nQuestion: {question}\nAnswer: {answer}\n{_DOUBT}"
+
+
 RESTATE = Prompt(
     "Rewrite the last message as a question that can be understood without the earlier one. "
     "If it already can be, copy it.",

@@ -22,7 +22,9 @@ from loopcap.agents.docs.passages import Passage
 from loopcap.agents.docs.steps import REFERENCE
 from loopcap.agents.docs.tables.sql import Program
 from loopcap.agents.docs.tools import parsed
+from loopcap.agents.docs.words import terms
 
+_MORE_WORDS = 2
 _NUMBER = re.compile(r"(?<![{\d])\d[\d,]*(?:\.\d+)?(?![}\d])")
 
 
@@ -30,6 +32,24 @@ def in_one_scale(expression: str, passages: Sequence[Passage]) -> str:
     """Put back "million" and "billion" if the figures have both, which a model leaves off."""
     scales = _scales(expression, passages)
     return _scaled(expression, scales) if len(set(scales.values())) > 1 else expression
+
+
+def in_its_words(answer: str, cited: Sequence[Passage]) -> str:
+    """Return the shortest stretch of the source that says the same, if it is about as short."""
+    if len(cited) != 1 or answer.rstrip(".").casefold() in cited[0].text.casefold():
+        return answer
+    words, wanted = list(re.finditer(r"\S+", cited[0].text)), _meanings(answer)
+    held = [_meanings(word[0]) for word in words]
+    for size in range(1, len(answer.split()) + _MORE_WORDS + 1):
+        for start in range(len(words) - size + 1):
+            if wanted and wanted <= set().union(*held[start : start + size]):
+                stretch = cited[0].text[words[start].start() : words[start + size - 1].end()]
+                return stretch.rstrip(".,;:")
+    return answer
+
+
+def _meanings(text: str) -> set[object]:
+    return {*numbers(text), *(t for t in terms(text) if not numbers(t))}
 
 
 def in_points(expression: str) -> str:

@@ -138,7 +138,8 @@ class Guide:
             claim = notes if is_verdict else text
             if not (cited := covering(claim, f"{question} {notes}", passages)):
                 raise RefusedError("The text does not say that.")
-            return Answer(text, text.rstrip("."), cited)
+            text = text if is_verdict else results.in_its_words(text, cited)
+            return await self.confirmed(Answer(text, text.rstrip("."), cited), lenient=is_verdict)
         if kind == "Calc":
             text = results.in_points(text) or results.in_one_scale(text, passages)
         return await self.run(compile_sql(text, self.tables), notes)
@@ -165,6 +166,16 @@ class Guide:
         answer = results.answer_from(program, had, question, notes, self.passages)
         if program.relation and len(steps) == 1:
             return await self.verdict(results.comparison(had[1]), answer)
+        is_one_query = [step.tool for step in steps] == ["query"]
+        return await self.confirmed(answer, lenient=False) if is_one_query else answer
+
+    async def confirmed(self, answer: Answer, *, lenient: bool) -> Answer:
+        """With only its source in sight, the model can tell a near fact from the answer."""
+        source = " ".join(passage.text[:300] for passage in answer.cited[:4])
+        asked = prompts.to_confirm(source, self.state.question, brief(answer.text, 200))
+        bias = [["Yes", 3 if lenient else 0.3]]
+        if await self.say(prompts.CONFIRM, [HumanMessage(asked)], forms.YES_OR_NO, bias) == "No":
+            raise RefusedError("That does not answer the question.")
         return answer
 
     async def verdict(self, fact: str, answer: Answer) -> Answer:
@@ -195,11 +206,15 @@ class Guide:
         return Answer(text + part, text, cited)
 
     async def say(
-        self, prompt: prompts.Prompt, messages: Sequence[BaseMessage], grammar: str = ""
+        self,
+        prompt: prompts.Prompt,
+        messages: Sequence[BaseMessage],
+        grammar: str = "",
+        bias: Sequence[object] = (),
     ) -> str:
         fixed = prompt.turns
         options = {"max_tokens": _MAX_TOKENS, "fixed_turns": len(fixed)}
-        held = {"grammar": grammar} if grammar else {}
+        held = {name: part for name, part in (("grammar", grammar), ("logit_bias", bias)) if part}
         request = ModelRequest(prompt.instructions, [*fixed, *messages], options=options | held)
         reply = await self.ask(request)
         is_cut = reply.response_metadata.get("finish_reason") == "length"

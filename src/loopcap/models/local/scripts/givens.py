@@ -8,18 +8,17 @@ import json
 import re
 from contextlib import suppress
 from datetime import date, datetime, timedelta
-from functools import cached_property, partial
+from functools import cached_property
 from math import isclose
 from typing import Any, NamedTuple
 
-from loopcap.models.local import primers, recap, signatures
-from loopcap.models.local.engine import CHECKING, Session
-from loopcap.models.local.known import is_new, without_codes
-from loopcap.models.local.notebook import Notebook
-from loopcap.models.local.request import Request, Tool
+from loopcap.models.local import recap
+from loopcap.models.local.request import Tool
+from loopcap.models.local.scripts import primers, signatures
+from loopcap.models.local.scripts.known import is_new, without_codes
+from loopcap.models.local.scripts.task import Task
 from loopcap.text import brief
 
-_TOKENS = 120
 DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _TAKES_DATES = re.compile(r"(?i)(?<![a-z])date|yyyy")
 _UNITS = (1, 7, 12, 24, 60, 100, 1000, 3600, 10**6)  # by which one unit is another
@@ -33,13 +32,14 @@ class _Figures(NamedTuple):
 
 
 class Givens:
-    def __init__(self, session: Session, request: Request, notebook: Notebook) -> None:
-        self._session, self._request, self._notebook = session, request, notebook
+    def __init__(self, task: Task) -> None:
+        self._task, self._request = task, task.request
 
-    def has(self, tool: Tool, name: str, value: Any, in_english: str) -> bool:
+    def has(self, tool: Tool, name: str, value: Any) -> bool:
         if not isinstance(value, str):
-            said = " ".join([*self._figures.numbers, without_codes(recap.asked(self._request))])
-            numbers = map(float, re.findall(r"\d+(?:\.\d+)?", re.sub(r",(?=\d{3})", "", said)))
+            own = "" if self._figures.days else without_codes(recap.asked(self._request))
+            said = re.sub(r",(?=\d{3})", "", " ".join([*self._figures.numbers, own]))
+            numbers = map(float, re.findall(r"\d+(?:\.\d+)?", said))
             sizes = (size for n in numbers for unit in _UNITS for size in (n * unit, n / unit))
             return any(isclose(size, abs(value)) for size in sizes)
         if value[:1].isdigit():
@@ -47,10 +47,20 @@ class Givens:
             figures = self._figures
             other = figures.days if DAY.match(value) else figures.days or figures.numbers
             return bool(figures.times if is_time else other)
-        if not any(is_new(word, [in_english]) for word in value.split("_")):
+        if not any(is_new(word, [self._task.wanted]) for word in value.split("_")):
             return True
-        return self._notebook.confirms(name, partial(self._names, tool, name, value))
+        if not (choices := signatures.choices(tool, name)):
+            return self._filled_in(tool, name, 0) != "missing"
+        # Faced with a choice that must be made, it would rather make one.
+        field = f"{name} ({brief(', '.join(map(str, choices)), 200)})"
+        doubt = 2 * (name in signatures.required(tool))
+        return self._filled_in(tool, field, doubt) == value.casefold()
 
+    def speaks_of(self, tool: Tool, name: str) -> bool:
+        """Whether the request says in any way what a parameter should be."""
+        return self._filled_in(tool, name, 0) != "missing"
+
+    @cached_property
     def calendar(self) -> str:
         """Say which date each of the request's days is. The model cannot count on from today."""
         if not _TAKES_DATES.search(json.dumps(self._request.allowed)):
@@ -64,23 +74,15 @@ class Givens:
 
     @cached_property
     def _figures(self) -> _Figures:
-        write = partial(self._write, primers.FIGURES, "Days:", stop=["\n\n"])
-        lines = [*f":{self._notebook.recall('figures', write)}".split("\n"), "", ""]
+        asked = f"{recap.request_lines(self._request)}\nDays:"
+        listed = self._task.read(primers.FIGURES, asked, stop="\n\n")
+        lines = [*f":{listed}".split("\n"), "", ""]
         return _Figures(*(_entries(line.partition(":")[2]) for line in lines[:3]))
 
-    def _names(self, tool: Tool, name: str, value: str) -> bool:
-        """Whether the model fills in this word anew."""
-        choices = brief(", ".join(map(str, signatures.choices(tool, name))), 200)
-        form = f"Form: {tool['name']}\n{name}{choices and f' ({choices})'}:"
-        # Faced with a choice that must be made, it would rather make one.
-        bias = [[" missing", 2]] * bool(choices and name in signatures.required(tool))
-        said = self._write(primers.NAMING, form, stop=["\n"], logit_bias=bias).strip().casefold()
-        return said == value.casefold() if choices else said != "missing"
-
-    def _write(self, primer: str, opening: str, **options: Any) -> str:
-        session, rest = self._session, f"{recap.request_lines(self._request)}\n{opening}"
-        prompt = session.begin_text(CHECKING, primer, "", rest)
-        return session.fill(CHECKING, prompt, session.written + _TOKENS, **options).text
+    def _filled_in(self, tool: Tool, field: str, doubt: int) -> str:
+        form = f"{recap.request_lines(self._request)}\nForm: {tool['name']}\n{field}:"
+        bias = [[" missing", doubt]] * bool(doubt)
+        return self._task.read(primers.NAMING, form, logit_bias=bias).strip().casefold()
 
 
 def _entries(line: str) -> list[str]:

@@ -1,0 +1,44 @@
+"""The notes from which the model writes its answer, once the script has ended."""
+
+from collections.abc import Collection
+
+from loopcap.expressions.values import as_text
+from loopcap.models.local.scripts import showing
+from loopcap.models.local.scripts.interpreter import Interpreter
+from loopcap.models.local.scripts.task import Task
+
+_SHORT, _MOST = 300, 8
+
+
+def notes(
+    task: Task, done: Interpreter, named: Collection[str], meant: Collection[str], halt: str
+) -> list[str]:
+    """Say what was found, done and left undone. Shown a whole list again, it would pick anew."""
+    notebook, found, acted = task.notebook, [], []
+    for call in notebook.calls:
+        told = showing.gave(call, notebook.text(call))
+        if task.acts(call.name):
+            acted.append(f"{'Done' if notebook.state(call) == 'done' else 'Failed'}: {told}")
+        elif len(told) < _SHORT or not (done.printed or halt or done.has_tested or acted):
+            found.append(told)
+    sent = {call.name for call in notebook.calls}
+    left = [
+        tool["name"]
+        for name, tool in task.tools.items()
+        if name in (named if not halt else {*named, *meant})
+        and tool["name"] not in sent
+        and task.acts(tool["name"])
+    ]
+    why = "the condition rules it out" if done.has_tested else "nothing fits"
+    undone = [f"{what}, as no tool does that" for what in done.impossible]
+    undone += [f"{name}, as it was not asked for" for name in notebook.refused]
+    undone += [f"{name}, as {why}" for name in left if not halt and name not in notebook.refused]
+    notebook.skipped = undone + [f"{name}, as it was not settled" for name in left if halt]
+    notebook.computed = done.printed
+    grounds = [as_text(each) for each in done.grounds if undone]
+    # With part of the facts, it would work the rest out itself, wrongly.
+    facts = (
+        [] if halt else [*found[-_MOST:], *(g for g in grounds if len(g) < _SHORT), *done.printed]
+    )
+    ending = [*(f"Not done: {each}." for each in undone), *[f"Not done. {halt}"] * bool(halt)]
+    return list(dict.fromkeys([*facts, *acted, *ending]))

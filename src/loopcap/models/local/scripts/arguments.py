@@ -1,0 +1,108 @@
+"""Holding a call's arguments to what the user and the tools have said."""
+
+import re
+from typing import Any, NoReturn
+
+from loopcap.grounding import is_id_name
+from loopcap.models.local.request import Call
+from loopcap.models.local.scripts import signatures
+from loopcap.models.local.scripts.errors import FailedError, HaltError, HintError, UnknownError
+from loopcap.models.local.scripts.givens import DAY, Givens
+from loopcap.models.local.scripts.interpreter import Step
+from loopcap.models.local.scripts.known import Known, is_new, is_words, without_codes
+from loopcap.models.local.scripts.task import Task
+from loopcap.text import identifier
+
+
+class Arguments:
+    def __init__(self, task: Task, known: Known, givens: Givens, step: Step) -> None:
+        self._task, self._known, self._givens, self._step = task, known, givens, step
+        self._tool, self._acts = task.tools[identifier(step.call.name)], task.acts(step.call.name)
+
+    def checked(self) -> dict[str, Any]:
+        """Return the arguments without the optional ones that nobody gave."""
+        args = {}
+        for name, value in self._step.call.args.items():
+            is_free = name in self._step.written or not self._step.place.items
+            if self._acts and is_free and self._known.passes_over(name, value):
+                raise ValueError(f"The request names another {name}.")
+            check = self._is_given if name in self._step.written else self._is_well_derived
+            if check(name, value):
+                args[name] = value
+            elif name in signatures.required(self._tool):
+                raise HaltError(f"To go on, ask: Which {name.replace('_', ' ')} should it be?")
+        return args
+
+    def _is_well_derived(self, name: str, value: Any) -> bool:
+        known, wanted = self._known, self._task.wanted
+        if not self._acts:
+            return True
+        if known.is_other_id(name, value):
+            _look_up(name)
+        if is_id_name(name):
+            return not known.has_rivals(value, in_prose=True)
+        if not _is_number(value):
+            return True
+        if is_new(value, known.found):  # Code worked it out.
+            return bool(value >= 0 or re.search(r"(?<![\w-])-\d", " ".join([wanted, *known.found])))
+        has_figure = any(map(str.isdigit, without_codes(wanted)))
+        return has_figure or self._givens.speaks_of(self._tool, name)
+
+    def _is_given(self, name: str, value: Any) -> bool:
+        known, said = self._known, [*self._known.told, self._task.wanted]
+        if known.is_guess({name: value}):
+            _look_up(name)
+        is_choice = bool(signatures.choices(self._tool, name))
+        if not self._acts:  # An optional choice that nobody made would hide what is looked for.
+            is_free = name in signatures.required(self._tool) or not isinstance(value, str)
+            return is_free or not (is_choice and is_new(value.partition("_")[0][:4], said))
+        if _is_number(value) and not is_id_name(name):
+            return self._is_given_amount(name, value)
+        self._try_on_a_lookup(name, value)
+        is_one_word = " " not in str(value)
+        if (is_one_word and not is_new(value, said)) or self._was_tested(name, value):
+            return True
+        if not is_choice:
+            if known.has_rivals(value):
+                raise HintError("Code must pick the item.")
+            # That today has a date does not choose it, nor does a word in the instructions.
+            is_code = is_id_name(name) or (str(value)[:1].isdigit() and not DAY.match(str(value)))
+            if not is_new(value, [*known.found, *[known.instructions] * is_code]):
+                return True
+        return self._givens.has(self._tool, name, value)
+
+    def _is_given_amount(self, name: str, value: float) -> bool:
+        known, givens = self._known, self._givens
+        if not (givens.calendar or is_new(value, known.told)):  # "3 May" gives no amount.
+            return True
+        is_found = not is_new(value, [*known.found, known.instructions])
+        return givens.has(self._tool, name, value) or (
+            is_found and givens.speaks_of(self._tool, name)
+        )
+
+    def _was_tested(self, name: str, value: Any) -> bool:
+        """Whether it is a loop's item that a lookup has taken, and that passed a test."""
+        place = self._step.place
+        return place.is_tested and value in place.items and self._known.was_taken(name, value)
+
+    def _try_on_a_lookup(self, name: str, value: Any) -> None:
+        """Words may be a thing's name where its key belongs. A lookup by that key can tell."""
+        if not is_words(value) or self._known.was_taken(name, value):
+            return
+        notebook, lookups = self._task.notebook, self._task.request.lookups
+        for tool in (tool for tool in lookups if signatures.required(tool) == [name]):
+            if (state := notebook.state(probe := Call(tool["name"], {name: value}))) is None:
+                raise notebook.sending([probe])
+            if state != "done":
+                raise FailedError(probe, notebook.text(probe))
+            return
+        if lookups and is_id_name(name) and " " in value:
+            _look_up(name)
+
+
+def _look_up(name: str) -> NoReturn:
+    raise UnknownError(f"First look up the {name}.")
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float)

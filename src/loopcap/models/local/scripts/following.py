@@ -1,0 +1,166 @@
+"""Taking a script in parts: follow each, send its calls, show their results, and mend its slips."""
+
+import ast
+from collections.abc import Sequence
+from functools import partial
+
+from loopcap.expressions.values import MissingFieldError, as_text, parsed
+from loopcap.models.local.scripts import account, showing
+from loopcap.models.local.scripts.errors import (
+    FailedError,
+    HaltError,
+    HintError,
+    PretendedError,
+    SeveralError,
+    UnknownError,
+)
+from loopcap.models.local.scripts.gates import Gates
+from loopcap.models.local.scripts.givens import Givens
+from loopcap.models.local.scripts.interpreter import Interpreter, Step
+from loopcap.models.local.scripts.showing import MARK
+from loopcap.models.local.scripts.task import Task
+from loopcap.models.local.scripts.text import Script
+from loopcap.models.local.scripts.writing import Writer
+from loopcap.text import identifier
+
+_PARTS = 12
+_MISTAKES = 4
+_GAVE_UP = "It could not be worked out."
+
+
+class Follower:
+    def __init__(self, task: Task) -> None:
+        self._task, self._script, givens = task, Script(), Givens(task)
+        self._writer = Writer(task, givens.calendar)
+        self._gates = Gates(task, givens, self._writer.uses)
+        self._pass = Interpreter(task, ())
+        self._mistakes = 0
+        # How the next part is to be written.
+        self._is_retry = False
+        self._start: tuple[str, Sequence[str]] = ("", ())
+
+    def follow(self) -> list[str]:
+        """Return notes for the answer. Until then, each turn ends in CallsWanted."""
+        halt = _GAVE_UP
+        try:
+            for number in range(_PARTS):
+                seed = self._mistakes if self._is_retry else None
+                write = partial(self._writer.part, str(self._script), seed, *self._start)
+                self._is_retry, self._start = False, ("", ())
+                if self._take(self._task.notebook.recall(f"part {number}", write)):
+                    halt = ""
+                if not halt or self._mistakes > _MISTAKES:
+                    break
+        except HaltError as error:
+            halt = str(error)
+        self._task.notebook.script = str(self._script)
+        return account.notes(self._task, self._pass, self._in_script, self._writer.uses, halt)
+
+    def _take(self, part: str) -> bool:
+        """Add a part, and follow the script. Return whether it has come to its end."""
+        script, wants_results = self._script, part.endswith(MARK)
+        if not script.add(part.removesuffix(MARK)):
+            self._mistakes, self._is_retry = self._mistakes + 1, True
+            return False
+        while True:
+            self._pass = done = Interpreter(self._task, script.tree)
+            if script.show(self._results(all_of_them=wants_results or bool(done.mistake))):
+                return False
+            try:
+                if not self._gates.send(done):
+                    break
+            except ValueError as refusal:
+                done.mistake, done.line = refusal, script.outermost(done.due[0].node)
+                break
+        if done.mistake and done.line:
+            self._mend(done.mistake, done.line)
+        elif done.idle_filter and not (self._mistakes or self._meant_actions or self._fixed_lines):
+            self._mend(
+                UnknownError("No item fits."), done.idle_filter
+            )  # It may be another's field.
+        elif wants_results:
+            indent = part.removesuffix(MARK).rpartition("\n")[2]
+            script.lines.append(f"{indent}{MARK} {showing.result(as_text(done.last))}")
+        else:
+            return self._is_whole()
+        return False
+
+    def _results(self, *, all_of_them: bool = True) -> dict[Step, str]:
+        """Return the first result of each call in the script, or those that later lines guess at.
+
+        Showing one takes out the lines after it, so none before an action counts.
+        """
+        notebook, found = self._task.notebook, {}
+        for step in self._pass.made:
+            if notebook.state(step.call) == "done" and step.node.lineno >= self._fixed_lines:
+                found.setdefault(step.node, (step, notebook.text(step.call)))
+        return {
+            step: text
+            for step, text in found.values()
+            if all_of_them
+            or not (
+                isinstance(parsed(text), int | float)
+                or step.node.end_lineno == len(self._script.lines)
+                or self._task.acts(step.call.name)
+            )
+        }
+
+    def _mend(self, mistake: Exception, line: ast.stmt) -> None:
+        """Take out the line, and say how the model is to go on. Raise HaltError if it cannot."""
+        script, outermost = self._script, self._script.outermost(line)
+        if isinstance(mistake, FailedError) and self._task.acts(mistake.call.name):
+            raise HaltError("The rest was not done, as that call did not succeed.")
+        is_final = isinstance(mistake, HaltError) and not isinstance(mistake, SeveralError)
+        if is_final or outermost.lineno <= self._fixed_lines:  # It might act again, in other words.
+            raise mistake if isinstance(mistake, HaltError) else HaltError(_GAVE_UP)
+        if not isinstance(mistake, HintError) and script.go_back(self._results()):
+            return
+        self._mistakes += 1
+        if isinstance(mistake, SeveralError) and self._mistakes > 1:
+            raise mistake
+        hint = str(mistake) if isinstance(mistake, HintError) else ""
+        hint = "" if any(each.endswith(hint) for each in script.lines) else hint
+        lookups = [identifier(tool["name"]) for tool in self._task.request.lookups]
+        untried = [name for name in lookups if name not in self._in_script]
+        # Short of a fact, it would guess at other names for it and never try another lookup.
+        lacks_fact = isinstance(mistake, MissingFieldError | UnknownError)
+        if isinstance(mistake, PretendedError) and self._meant_actions:
+            script.cut(line)
+            self._start = (" " * line.col_offset, self._meant_actions)
+        elif untried and self._mistakes in ((1, 3) if lacks_fact else (2,)):
+            script.cut(line, hint or "Another lookup is needed first.")
+            self._start = (f"{' ' * line.col_offset}more{len(script.lines)} = ", untried)
+        else:
+            script.cut(outermost, hint)
+            self._is_retry = not hint
+
+    def _is_whole(self) -> bool:
+        """Whether the script does or says something. If not, the model is to write on."""
+        named, meant = self._in_script, self._meant_actions
+        if "cannot" in named or named & {*self._actions} or not self._writer.uses:
+            return True
+        last = ast.walk(self._script.tree[-1])
+        if not meant and any(getattr(node, "id", "") == "print" for node in last):
+            return True
+        self._mistakes, self._is_retry, self._start = self._mistakes + 1, True, ("", meant)
+        return False
+
+    @property
+    def _actions(self) -> list[str]:
+        tools, request = self._task.tools, self._task.request
+        return [name for name in tools if tools[name]["name"] in request.actions]
+
+    @property
+    def _meant_actions(self) -> list[str]:
+        return [name for name in self._actions if name in self._writer.uses]
+
+    @property
+    def _in_script(self) -> set[str]:
+        nodes = (node for line in self._script.tree for node in ast.walk(line))
+        return {node.id for node in nodes if isinstance(node, ast.Name)}
+
+    @property
+    def _fixed_lines(self) -> int:
+        """The number of lines up to the last action that was sent."""
+        acted = (step for step in self._pass.made if self._task.acts(step.call.name))
+        return max((step.node.lineno for step in acted), default=0)

@@ -1,0 +1,106 @@
+"""What a script's calls must pass before they are sent."""
+
+from collections.abc import Collection, Sequence
+from itertools import takewhile
+
+from loopcap.expressions.values import as_text
+from loopcap.models.local.scripts import opinions, prose, showing
+from loopcap.models.local.scripts.arguments import Arguments
+from loopcap.models.local.scripts.errors import HaltError, UnknownError
+from loopcap.models.local.scripts.givens import Givens
+from loopcap.models.local.scripts.interpreter import Interpreter, Step
+from loopcap.models.local.scripts.known import Known, named_among
+from loopcap.models.local.scripts.task import Task
+from loopcap.text import identifier
+
+_SHORT = 400
+
+
+class Gates:
+    def __init__(self, task: Task, givens: Givens, meant: Collection[str]) -> None:
+        self._task, self._givens, self._meant = task, givens, meant
+
+    def send(self, done: Interpreter) -> bool:
+        """End the turn with the pass's next calls, if they pass. Return whether one was changed.
+
+        Raise ValueError for a mistake that the model may mend, and HaltError for any other.
+        """
+        task, notebook = self._task, self._task.notebook
+        due = [step for step in done.due if step.call.name not in notebook.refused]
+        lookups = list(takewhile(lambda step: not task.acts(step.call.name), due))
+        if not (steps := lookups or ([] if done.mistake else due)):
+            return False
+        known = Known(task, self._givens.calendar)
+        for step in steps:
+            if not self._is_asked_for(step, known):
+                if step.call.name == steps[0].call.name and not any(
+                    task.acts(s.call.name) for s in done.made
+                ):
+                    if self._meant and identifier(step.call.name) not in self._meant:
+                        raise ValueError("It had meant to use another tool.")
+                    raise HaltError("No tool does exactly what was asked for.")
+                notebook.refused.append(step.call.name)  # It is an extra, beside what was asked.
+                return True
+            if (args := Arguments(task, known, self._givens, step).checked()) != step.call.args:
+                notebook.change(step.call, args)
+                return True
+        if not lookups:
+            self._check_items(steps, known)
+            self._check_condition(steps, done)
+            # One tool at a time, since the next may count on it.
+            tools = list({step.node: step.call.name for step in steps}.items())
+            first = dict(takewhile(lambda pair: pair[1] == tools[0][1], tools))
+            steps = [step for step in steps if step.node in first]
+        raise notebook.sending([step.call for step in steps])
+
+    def _is_asked_for(self, step: Step, known: Known) -> bool:
+        task, name = self._task, identifier(step.call.name)
+        # A tool with no mark may act, and one that is used alone is no mere step on the way.
+        is_alone = step.call.name in task.request.actions and set(self._meant) <= {name}
+        if not (is_alone or task.acts(step.call.name)):
+            return True
+        subject = known.subject(step.call.args)
+        return bool(self._meant) and opinions.is_asked_for(
+            task, task.tools[name], step.call, subject
+        )
+
+    def _check_items(self, steps: Sequence[Step], known: Known) -> None:
+        """If the request names some items of a list, no other may be taken, nor all of them."""
+        if len({step.node for step in steps}) == len(steps):  # With several, it may except one.
+            picked = (
+                v for step in steps for k, v in step.call.args.items() if k not in step.written
+            )
+            if any(known.has_better_rival(value) for value in picked if isinstance(value, str)):
+                raise ValueError("The request's words fit another item.")
+        places = (step.place for step in steps if step.place.items and not step.place.is_tested)
+        items = list({as_text(place.items[-1]): place.items[-1] for place in places}.values())
+        if 0 < len(named_among(items, self._task.wanted)) < len(items):
+            raise ValueError("The loop takes items that the request does not name.")
+
+    def _check_condition(self, steps: Sequence[Step], done: Interpreter) -> None:
+        """A script may drop the request's condition, turn it round, or test something else."""
+        task, tested = self._task, [step for step in steps if step.place.is_tested]
+        if not task.question or any(task.acts(step.call.name) for step in done.made):
+            return
+        unknown = UnknownError(f"First look up: {task.question}")
+        if not (done.has_tested or tested):
+            raise unknown
+        if len({as_text(list(step.place.items)) for step in tested}) > 1:
+            return  # Each item has its own answer.
+        try:
+            answer = prose.holds(task, self._facts(done, tested), task.question)
+        except ValueError:
+            if done.has_compared:
+                return
+            raise unknown from None
+        if tested and not opinions.is_due(task, tested[0].call, answer=answer):
+            raise ValueError("A second reading finds that the condition rules it out.")
+
+    def _facts(self, done: Interpreter, tested: Sequence[Step]) -> str:
+        calls = (step.call for step in done.made)
+        told = dict.fromkeys(showing.gave(call, self._task.notebook.text(call)) for call in calls)
+        facts = [text for text in told if len(text) < _SHORT][-3:]
+        if len(facts) < len(told):
+            records = [item for step in tested[:1] for item in step.place.items] or done.grounds
+            facts += [text for text in map(as_text, records) if len(text) < _SHORT]
+        return "; ".join(facts)

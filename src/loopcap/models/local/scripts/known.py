@@ -1,0 +1,145 @@
+"""What has been said and found for a request, and so which of the model's values are guesses."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from loopcap.evidence import unverified
+from loopcap.expressions.values import as_text
+from loopcap.grounding import invented_ids, is_id_name
+from loopcap.models.local import recap
+from loopcap.models.local.scripts import showing
+from loopcap.models.local.scripts.task import Task
+
+_CODE = re.compile(r"\b(?:[A-Za-z]{1,12}-?\d[\w-]*|\d{4}-\d\d-\d\d)")
+_SENTENCE_END = re.compile(r"\n|(?<=[.;]) ")
+_SHORT = 200
+
+
+class Known:
+    def __init__(self, task: Task, calendar: str) -> None:
+        request = task.request
+        self.told = [*(m.text for m in request.before_work if m.type == "human"), calendar]
+        self.instructions, self._wanted = request.instructions, task.wanted
+        answered = [(c, r.text) for c, r in recap.answered(request.messages) if r.status != "error"]
+        self._results = [showing.value(text) for _, text in reversed(answered)]
+        self._taken = {(k, as_text(v).casefold()) for c, _ in answered for k, v in c.args.items()}
+        self.found = [text for call, result in answered for text in (as_text(call.args), result)]
+        replies = [m.text for m in request.before_work if m.type == "ai"]
+        self._said = _starts(" ".join([*self.told[-3:], task.wanted, *replies[-1:]]))
+
+    def was_taken(self, name: str, value: Any) -> bool:
+        """Whether a tool has had it for a parameter of this name."""
+        return (name, as_text(value).casefold()) in self._taken
+
+    def is_guess(self, args: dict[str, Any]) -> bool:
+        """Whether an id among them is in no source, or is that of another kind of thing."""
+        found = [self.instructions, *self.found]
+        invented = invented_ids({"name": "", "args": args, "id": None}, self.told, found)
+        return any(invented) or any(self.is_other_id(*pair) for pair in args.items())
+
+    def is_other_id(self, name: str, value: Any) -> bool:
+        if not (name.endswith("_id") and isinstance(value, str)) or value.isdigit():
+            return False
+        as_field = re.compile(rf'"(\w+)": ?{re.escape(json.dumps(value))}')
+        fields = {field for text in self.found for field in as_field.findall(text)}
+        if fields and is_words(value) and not any(map(is_id_name, fields)):
+            return True  # It is the thing's name.
+        return bool(fields) and all(
+            field.endswith("_id") and field[:-3] not in name and name[:-3] not in field
+            for field in fields
+        )
+
+    def has_rivals(self, value: Any, *, in_prose: bool = False) -> bool:
+        """Whether it is of one of several items that the user's words fit as well."""
+        for own, others in self._items(value, in_prose=in_prose):
+            best = max(len(self._said & _starts(item)) for item in own)
+            return any(len(self._said & _starts(item)) >= best for item in others)
+        return False
+
+    def has_better_rival(self, value: Any) -> bool:
+        """Whether its item has none of the request's telling words, and another has some."""
+        asked = {word for word in _starts(self._wanted) if len(word) > 3 and word.isalpha()}
+        for own, others in self._items(value):
+            telling = asked - set.intersection(*map(_starts, [*own, *others]))
+            is_named = any(telling & _starts(item) for item in own)
+            return not is_named and any(telling & _starts(item) for item in others)
+        return False
+
+    def passes_over(self, name: str, value: Any) -> bool:
+        """Whether the results list several of this field, and the request names only others."""
+        listed = re.compile(rf'"{re.escape(name)}": ?"([^"]+)"')
+        values = list({each for text in self.found for each in listed.findall(text)})
+        named = named_among(values, self._wanted)
+        return value in values and bool(named) and value not in named
+
+    def subject(self, args: dict[str, Any]) -> str:
+        """Return the listed item that a code among the arguments stands for, if any."""
+        codes = (value for value in args.values() if _CODE.fullmatch(str(value)))
+        items = (own[0] for code in codes for own, _ in self._items(code))
+        return next((item for item in items if len(item) < _SHORT), "")
+
+    def _items(
+        self, value: Any, *, in_prose: bool = False
+    ) -> Iterator[tuple[list[str], list[str]]]:
+        """For each result that lists the value, yield the items that hold it, and the others."""
+        if isinstance(value, str | int) and not isinstance(value, bool):
+            named = re.compile(rf"(?<![\w-]){re.escape(str(value))}(?![\w-])")
+            alike = re.compile(re.sub(r"\d+", r"\\d+", re.escape(str(value))))
+            for result in self._results:
+                items = (
+                    list(_listed(result, alike)) if isinstance(result, str) or not in_prose else []
+                )
+                if own := list(filter(named.search, items)):
+                    yield own, [item for item in items if not named.search(item)]
+
+
+def _listed(value: Any, alike: re.Pattern[str]) -> Iterator[str]:
+    if isinstance(value, str):
+        yield from filter(alike.search, _SENTENCE_END.split(value))
+    elif isinstance(value, list):
+        yield from map(as_text, value)
+    elif isinstance(value, dict):
+        lists = (each for each in value.values() if isinstance(each, list))
+        yield from (item for each in lists for item in _listed(each, alike))
+
+
+def _starts(text: str) -> set[str]:
+    return {word[:5] for word in re.findall(r"\w{3,}|\d+", text.casefold())}
+
+
+def named_among(items: Sequence[Any], request: str) -> list[Any]:
+    """Return the items of which the request spells out a text that is theirs alone."""
+    fields = [item.values() if isinstance(item, dict) else [item] for item in items]
+    texts = [{_spaced(each) for each in own if isinstance(each, str)} for own in fields]
+    counts, said = Counter(text for own in texts for text in own), _spaced(request)
+    return [
+        item
+        for item, own in zip(items, texts, strict=True)
+        if any(counts[text] == 1 and len(text) > 3 and text in said for text in own)
+    ]
+
+
+def _spaced(text: str) -> str:
+    return " ".join(["", *re.findall(r"[^\W_]+", text.casefold()), ""])
+
+
+def is_words(value: Any) -> bool:
+    """Where an id belongs, these are more often the thing's name."""
+    return isinstance(value, str) and (" " in value or not any(map(str.isdigit, value)))
+
+
+def without_codes(text: str) -> str:
+    """The digits of an id or a date are no amount."""
+    return _CODE.sub(" ", text)
+
+
+def is_new(value: Any, sources: Sequence[str]) -> bool:
+    """Whether it is a figure, a date or a word that nobody wrote so. Prose is the model's own."""
+    if type(value) in (int, float):
+        return bool(unverified(f"{abs(value):.15g}", map(without_codes, sources)))
+    if not isinstance(value, str) or " " in value.strip():
+        return False
+    return not any(value.casefold() in source.casefold() for source in sources)

@@ -1,0 +1,83 @@
+"""What the model has written for one request, and what came of its calls.
+
+A request is worked through from the top on every turn. Whatever the model wrote before is read
+from here, so the work takes the same course up to the first call that has no result yet.
+"""
+
+from collections.abc import Callable, Sequence
+from hashlib import blake2b
+from typing import Any
+
+from langchain_core.messages import AIMessage
+
+from loopcap.models.local import recap
+from loopcap.models.local.request import Call, Request
+from loopcap.text import call_text
+
+KEY = "reasoning_plan"  # The history keeps those of a reply's fields that are named so.
+
+
+class CallsWanted(Exception):
+    def __init__(self, calls: Sequence[Call]) -> None:
+        self.calls = calls
+
+
+class Notebook:
+    def __init__(self, request: Request) -> None:
+        replies = [m for m in request.since_request if isinstance(m, AIMessage)]
+        kept: dict[str, Any] = next(
+            (m.additional_kwargs[KEY] for m in reversed(replies) if KEY in m.additional_kwargs), {}
+        )
+        self.skipped: list[str] = []  # actions that the model meant to take, each with the cause
+        self.computed: list[str] = []  # by code, from results
+        self.script = ""
+        self.refused: list[str] = []  # tools that it added of its own accord
+        self.calls: list[Call] = []  # that were made
+        self._written: dict[str, str] = dict(kept.get("written", {}))
+        self._states: dict[str, str] = dict(kept.get("states", {}))
+        self._changed: dict[str, dict[str, Any]] = dict(kept.get("changed", {}))
+        self._texts: dict[str, str] = {}
+        for call, result in recap.answered(request.since_request):
+            self.calls.append(call)
+            usual = "failed" if result.status == "error" else "done"
+            self._states[_key(call)] = result.response_metadata.get("state", usual)
+            self._texts[_key(call)] = result.text
+
+    def recall(self, topic: str, write: Callable[[], str]) -> str:
+        """Return the model's text on a topic, which it writes only once."""
+        key = blake2b(topic.encode(errors="replace"), digest_size=6).hexdigest()
+        if key not in self._written:
+            self._written[key] = write()
+        return self._written[key]
+
+    def confirms(self, topic: str, check: Callable[[], bool]) -> bool:
+        return self.recall(topic, lambda: "yes" if check() else "no") == "yes"
+
+    def state(self, call: Call) -> str | None:
+        """Return the ledger's word for how the call went, or None if it was never sent."""
+        return self._states.get(_key(call))
+
+    def text(self, call: Call) -> str:
+        return self._texts.get(_key(call), "(not shown)")
+
+    def change(self, call: Call, args: dict[str, Any]) -> None:
+        """Have a call of the script go out with other arguments."""
+        self._changed[_key(call)] = args
+
+    def as_sent(self, call: Call) -> Call:
+        return Call(call.name, self._changed.get(_key(call), call.args))
+
+    def sending(self, calls: Sequence[Call]) -> CallsWanted:
+        """Return what ends the turn with these calls."""
+        once = {_key(call): call for call in calls}
+        self._states |= dict.fromkeys(once, "unknown")  # A hook may drop or change a call.
+        return CallsWanted(list(once.values()))
+
+    def fields(self) -> dict[str, Any]:
+        kept = {"written": self._written, "states": self._states, "changed": self._changed}
+        told = {"skipped": self.skipped, "computed": self.computed, "script": self.script}
+        return {KEY: kept | told}
+
+
+def _key(call: Call) -> str:
+    return call_text(call.name, dict(sorted(call.args.items())))
