@@ -85,7 +85,8 @@ class Grounding:
         if not (state.lists_actions and (ran or state.withheld or state.skipped)):
             return answer
         listed = "; ".join(brief(call_text(e.tool, e.args), 120) for e in ran)
-        return f"{answer}{_TAKEN} {listed or 'none'}"
+        skipped = f"\nNot done: {'; '.join(state.skipped)}" if ran and state.skipped else ""
+        return f"{answer}{_TAKEN} {listed or 'none'}{skipped}"
 
     def _invented(self, ctx: RunContext, request: ModelRequest, reply: AIMessage) -> str:
         """Name the id-like arguments of the reply's actions that nobody gave."""

@@ -1,4 +1,4 @@
-"""Plans with conditions and loops, as JSON and as a small model's scripts."""
+"""Plans with conditions and loops."""
 
 import json
 from contextlib import suppress
@@ -9,12 +9,9 @@ from hypothesis import strategies as st
 
 from loopcap import Budget, Planner, ToolError, tool
 from loopcap.graphs.planner.expressions import StepEvaluator
-from loopcap.graphs.planner.scripts import parse_script
-from loopcap.plan_agent import plan_agent
-from loopcap.testing import ScriptedModel
+from loopcap.testing import ScriptedModel, call
 from tests.profiles import WEAK
 
-ASKED = "- order more => reorder\n- remind them => remind"
 STOCK = {"mugs": 40, "lamps": 2, "pens": 3, "{{1}}": 0}
 
 
@@ -68,9 +65,9 @@ def planner(db, acts):
         return "Sent."
 
     def make(*replies, approval=False, **options):
-        is_script = isinstance(replies[0], str)
-        said = [r if isinstance(r, str) else json.dumps({"plan": r}) for r in replies]
-        model = (SmallModel if is_script else ScriptedModel)(*said)
+        model = ScriptedModel(
+            *(r if isinstance(r, str) else json.dumps({"plan": r}) for r in replies)
+        )
         tools = [get_stock, products, invoices, describe, reorder, tool(remind, approval=approval)]
         return Planner(tools, model=model, db=db, **options)
 
@@ -187,93 +184,24 @@ def test_a_condition_or_loop_that_cannot_be_read_is_refused(planner, bad, compla
     ],
 )
 def test_the_model_reads_prose_once_for_both_branches(planner, acts, judgement, done):
-    script = (
-        'if describe("mugs").count < 5:\n    reorder("mugs", 20)\nelse:\n    reorder("mugs", 9)'
-    )
-    outcome = planner(script, ASKED, judgement).run("Order 20 mugs if we have under 5, or else 9")
+    low = step("reorder", "{{1.count}} < 5", product="mugs", quantity=20)
+    high = step("reorder", "not {{1.count}} < 5", product="mugs", quantity=9)
+    plan = [step("describe", product="mugs"), low, high]
+    outcome = planner(plan, judgement, "Done.").run("Order 20 mugs if we have under 5, or else 9")
     assert (acts, outcome.usage.cycles) == (done, 3)
     assert "Skipped:" in outcome.answer
 
 
-@pytest.mark.parametrize(
-    ("script", "done"),
-    [
-        ('if get_stock("mugs") < 5:\n reorder("mugs", 20)', []),
-        ('n = get_stock("pens")\nif n < 5: reorder("pens", 20 - n)', [("pens", 17)]),
-        ('for p in ["mugs", "pens"]:\n if get_stock(p) > 5: continue\n remind(p)', ["pens"]),
-        ("for p in [p for p in products() if get_stock(p) > 2]: remind(p)", ["mugs", "pens"]),
-        (
-            'for i in invoices().rows:\n if i["due"] < 1: remind(i.get("customer"))',
-            ["Mira", "Tobin"],
-        ),
-        ("t = 0\nfor p in products(): t += get_stock(p)\nremind(f'{t} in all')", ["45 in all"]),
-        (
-            "x = [i.due for i in invoices() if i.due < 1]\nremind('Owed: ' + str(sum(x)))",
-            ["Owed: 0.3"],
-        ),
-        (
-            "a = []\nfor p in products():\n if get_stock(p) == 2: a.append(p)\nremind(a[0])",
-            ["lamps"],
-        ),
-        ('n = 5\nif get_stock("mugs") > 5: n = 20\nreorder("mugs", n)', [("mugs", 20)]),
-        ('reorder("mugs", 20) if get_stock("mugs") < 5 else remind("Al")', ["Al"]),
-        ('get_stock("mugs") < 5 and reorder("mugs", 20)', []),
-    ],
-)
-def test_scripts(planner, acts, script, done):
-    outcome = planner(script, ASKED).run("Order 20 mugs or 5 pens, or tell Al")
-    assert (outcome.status, outcome.unverified) == ("answered", [])
-    assert acts == done
+def test_a_small_models_arguments_are_values_and_never_references(db):
+    model = SmallModel(call("get_stock", product="{{1}}"), "None are left.")
+    outcome = Planner([get_stock], model=model, db=db).run("How many {{1}}?")
+    assert (outcome.answer, outcome.plan[0].result) == ("None are left.", "0")
 
 
-@pytest.mark.parametrize(
-    "script",
-    [
-        "pass",
-        'remind("Al")\nmove("mugs")',
-        'while get_stock("mugs") < 5: remind("Al")',
-        "for p in products():\n remind(p)\n break",
-        "t = 0\nfor p in products():\n t += 1\n if t < 2: remind(p)",
-        'reorder("mugs", 100)',
-        'remind("everyone")',
-        'remind("al@example.com")',
-        'remind("Al"',
-    ],
-)
-def test_a_script_that_is_not_whole_or_not_grounded_runs_nothing(planner, acts, script):
-    outcome = planner(script, "I cannot.").run("Order mugs, and tell Al")
-    assert (outcome.answer, outcome.evidence, acts) == ("I cannot.", [], [])
-
-
-def test_an_action_that_a_second_reading_does_not_find_asked_for_is_not_taken(planner, acts):
-    outcome = planner('remind("Al")', "- delete Al => impossible", "I cannot.").run("Delete Al")
-    assert (outcome.answer, acts) == ("I cannot.", [])
-
-
-def test_a_list_is_not_passed_off_as_a_name(planner, acts):
-    outcome = planner("remind(products())", ASKED, "I cannot.").run("Go")
-    assert (outcome.answer, acts) == ("I cannot.", [])
-
-
-def test_a_script_that_fails_before_any_action_leaves_the_task_to_the_loop(planner, acts):
-    outcome = planner('get_stock("cups")', "We sell no cups.").run("How many cups?")
-    assert (outcome.answer, outcome.plan[-1].text) == ("We sell no cups.", "How many cups?")
-
-
-def test_a_new_script_may_not_drop_a_condition(planner, acts):
-    script = 'reorder("mugs", 9)\nif get_stock("cups") < 5: remind("Al")'
-    outcome = planner(script, ASKED, 'remind("Al")').run("Order 9 mugs, and tell Al")
-    assert (outcome.reason, acts) == ("plan_failed", [("mugs", 9)])
-
-
-@pytest.mark.parametrize(
-    "written", ["calc(a - b)", 'calc("a - b")', 'calc(f"{a} - {b}")', "c = a - b", "print(a - b)"]
-)
-def test_results_can_be_named_in_a_sum(db, written):
-    model = SmallModel(f'a = calc(7 * 6)\nb = calc("-2")\n{written}', "It is 44.")
-    outcome = plan_agent(model=model, db=db).run("Go")
-    assert "44" in outcome.plan[-1].result
-    assert outcome.unverified == []
+def test_a_small_models_whole_plan_is_still_followed(db):
+    model = SmallModel(json.dumps({"plan": [step("get_stock", product="pens")]}), "Three.")
+    outcome = Planner([get_stock], model=model, db=db).run("How many pens?")
+    assert (outcome.answer, outcome.plan[0].result) == ("Three.", "3")
 
 
 def evaluator(*results):
@@ -320,5 +248,3 @@ def test_any_text_gives_a_value_or_a_value_error(words, result):
     with suppress(ValueError):
         value = StepEvaluator(lambda _: result, lambda *_: True, bool).compute(" ".join(words))
         assert json.loads(json.dumps(value)) == value
-    with suppress(ValueError):
-        assert all(step.text for step in parse_script(" ".join(words), {"products": products}))

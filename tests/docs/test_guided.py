@@ -7,10 +7,14 @@ from types import SimpleNamespace as Hook
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from langchain_core.messages import AIMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
 
 from loopcap import Retry
 from loopcap.agents import Retriever, docs_agent
+from loopcap.agents.docs.guided import forms, results
 from loopcap.agents.docs.guided.results import in_points
+from loopcap.agents.docs.passages import Passage
 from loopcap.agents.docs.tables.outlines import TableOutline
 from loopcap.agents.docs.tables.sql import compile_sql
 from loopcap.errors import UsageError
@@ -41,8 +45,15 @@ ORDERS = 'FROM "orders.csv"'
 
 
 class Small(ScriptedModel):
+    agrees: bool = True  # when it is asked to confirm an answer
+
     def describe(self):
         return WEAK
+
+    def _generate(self, messages, stop=None, run_manager=None, **options):
+        if options.get("grammar") == forms.YES_OR_NO and self.agrees:
+            return ChatResult(generations=[ChatGeneration(message=AIMessage("Yes"))])
+        return super()._generate(messages, stop, run_manager, **options)
 
 
 @pytest.fixture(scope="module")
@@ -340,3 +351,26 @@ def test_a_fiscal_year_is_the_same_year_however_it_is_written(tmp_path, db, head
     model = Small("Notes: Fees\nCalc: 130 - 80")
     outcome = docs_agent(tmp_path, model=model, db=db).run(f"How much did Fees rise in {asked}?")
     assert outcome.output["value"] == 50
+
+
+def test_an_answer_that_a_second_look_doubts_is_declined(folder, db):
+    model = Small("Notes: meals\nAnswer: $45", "No", "Notes: none\nNot stated")
+    model.agrees = False
+    outcome = docs_agent(folder, model=model, db=db).run("What is paid per day for hotel meals?")
+    assert outcome.output["value"] is None
+    assert "Source: (Rules > Meals) Meals are paid at $45 per day." in model.prompts[1][-1].text
+
+
+@pytest.mark.parametrize(
+    ("said", "kept"),
+    [("19", "nineteen"), ("She translated patents", "translating patents"), ("a; b", "a; b")],
+)
+def test_an_answer_is_given_in_its_sources_words(said, kept):
+    source = Passage("a.md", "For nineteen years she lived by translating patents.")
+    assert results.in_its_words(said, [source]) == kept
+
+
+def test_a_bare_list_of_figures_is_sent_back_once(ask):
+    rows, total = (f"""SQL: SELECT {what} {ORDERS}""" for what in ('"qty"', 'SUM("qty")'))
+    assert ask("What qty was ordered?", rows, total).output["value"] == 16
+    assert ask("What qty was ordered?", rows, rows).output["value"] == "2; 1; 10; 3"

@@ -1,46 +1,350 @@
-"""Whatever a model writes, or a tool returns, can be read."""
+"""A whole agent on the embedded model, with llama.cpp's completions scripted."""
 
-import ast
 import json
+import re
+from datetime import date
+from types import SimpleNamespace
+from typing import Literal
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from loopcap.models.local import grammars, limits, recap, scripts
-from loopcap.text import call_text
+from loopcap import Agent, Budget, Planner, ToolError, tool
+from loopcap.models.local import EmbeddedModel, engine
+from loopcap.models.local.scripts.givens import date_of
 
-QUICK = settings(max_examples=150, derandomize=True, deadline=None)
-PIECES = ["if ", "for x in ", "each(", "act(", "f'{x}'", "{'a': ", "[", "]", "}", ")", ":\n  "]
-PIECES += ["x", "-1", "'t'", ", ", "\n", "not ", "**x", "b''", "..."]
-VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.text(),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
-    max_leaves=6,
+HOSTS = [{"id": "h1", "name": "shop", "used": 91}, {"id": "h2", "name": "mail", "used": 42}]
+ASKED_FOR = "this action?<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n"
+IS_DUE = ASKED_FOR.replace("this action?", "wanted now?")
+USUAL = {
+    "# Uses:": " hosts, purge",
+    "Today:": " 2026-12-30",
+    "Check:": " Is it so?",
+    "It says:": " it is\nSo: yes",
+    "Days:": " none\nTimes: none\nNumbers: none",
+    "</think>\n": "Answer.",
+}
+LISTED = "all = hosts()\n#>"
+
+
+class ScriptedServer:
+    """Gives a script's parts in turn, and continues other prompts by the longest known ending."""
+
+    alive, is_crowded = True, False
+
+    def __init__(self, parts, endings):
+        self.parts, self.endings, self.requests = list(parts), endings, []
+
+    @property
+    def notes(self):
+        return self.requests[-1]["prompt"].rpartition("Notes:")[2]
+
+    def ask(self, path, body=None):
+        return {
+            "tokens": [],
+            "default_generation_settings": {"n_ctx": 8192},
+            "chat_template": "named SmolLM, with xml_tools",
+            "chat_template_caps": {},
+        }
+
+    def stream(self, path, body):
+        self.requests.append(body)
+        known = (end for end in self.endings if body["prompt"].endswith(end))
+        text, stop = self.endings.get(max(known, key=len, default=None), ""), ""
+        if "#>" in body.get("stop", ()):
+            text, stop, _ = (self.parts.pop(0) if self.parts else "").partition("#>")
+        elif body.get("n_predict") == 1 and (
+            first := re.search(r'start: (".+?")', body.get("grammar", ""))
+        ):
+            text = text or json.loads(first[1])
+        odds = text if isinstance(text, int) else 1
+        tokens = [{"token": "Yes", "logprob": odds - 20}, {"token": "No", "logprob": -20}]
+        yield {
+            "content": str(text),
+            "stopping_word": stop,
+            "completion_probabilities": [{"top_logprobs": tokens}],
+            "timings": {"prompt_n": 1},
+        }
+
+
+@pytest.fixture
+def ops(tmp_path, monkeypatch, db):
+    monkeypatch.setenv("LOOPCAP_CACHE", str(tmp_path))
+    monkeypatch.setattr(engine, "_engines", {})
+    monkeypatch.setattr(engine.Session, "_recall", lambda *_: None)
+    (weights := tmp_path / "smollm3.gguf").touch()
+    ops = SimpleNamespace(done=[])
+
+    @tool(read_only=True)
+    def hosts() -> list[dict]:
+        return HOSTS
+
+    @tool(read_only=True)
+    def disk(host_id: str) -> dict:
+        if host_id not in ("h1", "h2"):
+            raise ToolError("No such host.")
+        return {"host_id": host_id, "rack_id": "r7", "free_gb": 5 if host_id == "h1" else 60}
+
+    @tool(read_only=True)
+    def status() -> str:
+        return "No backup is running, and 12 jobs wait."
+
+    def purge(host_id: str, days: int = 0, depth: Literal["light", "deep"] = "light") -> str:
+        ops.done.append(host_id if (days, depth) == (0, "light") else (host_id, days, depth))
+        if host_id == "h9":
+            raise ToolError("It is locked.")
+        return "Purged {{1}}."
+
+    def move(host_id: str, date: str, racks: int) -> str:
+        ops.done.append((host_id, date, racks))
+        return "Moved."
+
+    def run(message, *parts, said=None, approval=False, cycles=12, kind=Agent, **options):
+        ops.server = ScriptedServer(parts, USUAL | {"\nWanted:": f" {message}"} | (said or {}))
+        monkeypatch.setattr(engine, "Server", lambda *_: ops.server)
+        moves = [move] * ("move" in "".join(parts))
+        tools = [hosts, disk, status, tool(purge, approval=approval), *moves]
+        model, today = EmbeddedModel(str(weights)), "Today is 30 December 2026."
+        ops.agent = kind(tools, model=model, db=db, instructions=today, **options)
+        return ops.agent.run(message, thread_id="t", budget=Budget(cycles=cycles))
+
+    ops.run = run
+    return ops
+
+
+def made(outcome):
+    return [(call.tool, *call.args.values()) for call in outcome.evidence]
+
+
+@pytest.mark.parametrize(
+    ("code", "purged"),
+    [
+        ("for h in all:\n  purge(h['id'])", ["h1", "h2"]),
+        ("for h in all:\n  if h.used > 80: continue\n  purge(h)", ["h2"]),
+        ("for h in all:\n  purge(h.id)\n  break", ["h1"]),
+        ("for h in all:\n  if disk(h.id)['free'] < 10:\n    purge(h.id)", ["h1"]),
+        ("purge(min(all, key=lambda h: h['used'])['id'])", ["h2"]),
+        ("purge(one(h for h in all if h['name'] == 'MAIL')['id'])", ["h2"]),
+        ("a = {}\nfor h in all:\n  a[h.id] = disk(h.id).free\npurge(max(a, key=a.get))", ["h2"]),
+        ("purge(all[0]['id'])", []),  # That it is first does not choose it.
+        ("purge('h2')", []),  # Nor does a look at the list.
+        ("for h in all:\n  pass\npurge(h.id)", []),
+        ("while True:\n  purge('h1')", []),
+        ("purge(all)", []),
+        ("purge('h1'", []),
+    ],
 )
+def test_code_picks_the_items(ops, code, purged):
+    outcome = ops.run("purge them", LISTED, code)
+    assert ops.done == purged
+    assert outcome.answer.endswith("Actions taken: none") is not bool(purged)
 
 
-@pytest.mark.filterwarnings("ignore::SyntaxWarning")
-@QUICK
-@given(st.lists(st.sampled_from(PIECES), max_size=12))
-def test_a_plan_gives_only_json_values_and_single_lines(pieces):
-    for line in scripts.parsed("".join(pieces)):
-        for node in (node for node in ast.walk(line) if isinstance(node, ast.expr)):
-            assert "\n" not in scripts.in_words(node, {"x": 1})
-            value = scripts.literal(node, {"x": 1})
-            assert value is scripts.UNKNOWN or json.loads(json.dumps(value)) == value
+def test_the_calls_of_a_loop_share_a_turn(ops):
+    code = "for h in all:\n  if disk(h.id).free > 1:\n    purge(h.id)"
+    assert ops.run("purge them", LISTED, code).usage.cycles == 4
 
 
-@QUICK
-@given(st.dictionaries(st.from_regex(r"[a-z_]{1,6}", fullmatch=True), VALUES, max_size=3))
-def test_a_call_reads_back_as_it_was_written(args):
-    assert grammars.read_keywords(f"{call_text('', args)}\n") == args
+@pytest.mark.parametrize("code", ["purge('h2')", "purge(all[0].id)", "purge(one(all).id)"])
+def test_an_item_that_the_request_names_needs_no_test(ops, code):
+    ops.run("purge mail", LISTED, code)
+    assert ops.done == ["h2"]
 
 
-@QUICK
-@given(st.lists(st.integers(-500, 500), min_size=1, max_size=8), st.integers(-500, 500))
-def test_a_filter_keeps_exactly_the_records_that_pass(ages, bound):
-    rows = [{"id": f"s{at}", "note": "a, b", "age": age} for at, age in enumerate(ages)]
-    records = recap.readable(json.dumps(rows)).splitlines()
-    passing = limits.filtered(limits.read(f"age >= {bound}"), "s0", records[0], records)
-    assert passing == [row["id"] for row in rows if row["age"] >= bound]
+@pytest.mark.parametrize("code", ["for h in all:\n  purge(h.id)", "purge(all[1].id)"])
+def test_an_item_that_the_request_does_not_name_is_not_taken_for_one_that_it_does(ops, code):
+    ops.run("purge shop", LISTED, code)
+    assert "h2" not in ops.done
+
+
+def test_lines_that_guess_at_a_result_are_written_again_with_it_in_sight(ops):
+    ops.run("purge h1", "d = disk('h1')\nif d.state == 'full':\n  purge('h1')", "cannot('tell')")
+    assert not ops.done
+    prompts = [body["prompt"] for body in ops.server.requests if "#>" in body.get("stop", ())]
+    assert prompts[1].endswith("""#> {"host_id": "h1", "rack_id": "r7", "free_gb": 5}\n""")
+
+
+def test_a_missing_field_brings_another_lookup(ops):
+    parts = [LISTED, "print(all[1]['rack'])", "('h2')\n#>", "print(more3['rack'])"]
+    outcome = ops.run("know h2's rack", *parts, said={"# Uses:": " hosts", "3 =": " disk"})
+    assert made(outcome) == [("hosts",), ("disk", "h2")]
+    assert "r7" in ops.server.notes
+
+
+def test_a_slip_is_sampled_anew(ops):
+    ops.run("purge h1", "purge(nothing)", "purge('h1')")
+    heats = [body["temperature"] for body in ops.server.requests if "#>" in body.get("stop", ())]
+    assert (heats, ops.done) == ([0, 1], ["h1"])
+
+
+@pytest.mark.parametrize(
+    ("code", "said", "runs"),
+    [
+        ("if disk('h1').free < 10:", {}, True),
+        ("if disk('h1').free > 10:", {}, False),
+        ("if disk('h1').free < 10:", {"It says:": " ?\nSo: unknown"}, True),  # Code compared.
+        ("if disk('h1').host_id == 'h1':", {"It says:": " ?\nSo: unknown"}, False),
+        ("if disk('h1').free < 10:", {IS_DUE: -3}, False),
+        ("if status()['backup is running']:", {"It says:": " no\nSo: no"}, False),
+        ("if 'backup' in status():", {"It says:": " no\nSo: no"}, False),
+        ("if not status()['is idle']:", {"It says:": " ?\nSo: unknown"}, False),
+        ("if status()['jobs'] > 10:", {"It says:": " 12\nSo: 12"}, True),
+        ("if status()['jobs'] > 10:", {"It says:": " 99\nSo: 99"}, False),  # No text says 99.
+        ("if disk('h5').free < 10:", {}, False),
+        ("if True:", {"It says:": " ?\nSo: unknown"}, False),
+    ],
+)
+def test_an_action_needs_its_condition_by_two_readings(ops, code, said, runs):
+    outcome = ops.run("purge h1 if it is full", f"{code}\n  purge('h1')", said=said)
+    assert ops.done == ["h1"] * runs
+    assert outcome.answer.endswith('purge(host_id="h1")' if runs else "Actions taken: none")
+
+
+@pytest.mark.parametrize("message", ["purge h1 if it is full", "purge h1 unless it is busy"])
+def test_a_script_may_not_drop_the_condition(ops, message):
+    ops.run(message, "purge('h1')")
+    assert not ops.done
+
+
+@pytest.mark.parametrize("written", ["'db'", "'h55'", "disk('h1')['rack_id']", ""])
+def test_an_id_must_be_one_of_its_kind_that_was_given_or_found(ops, written):
+    ops.run("purge the db beside h1", f"purge({written})")
+    assert not ops.done
+
+
+@pytest.mark.parametrize(
+    ("listed", "moved"),
+    [
+        (" Friday\nTimes: none\nNumbers: 2", [("h1", "2027-01-01", 2)]),
+        (" Friday\nTimes: none\nNumbers: none", []),
+        (" none\nTimes: none\nNumbers: none", []),
+    ],
+)
+def test_a_figure_or_a_day_must_come_from_the_request(ops, listed, moved):
+    said = {"Days:": listed, "# Uses:": " move", "racks:": " missing"}
+    ops.run("move h1 on Friday, a couple", "move('h1', '2027-01-01', 2)", said=said)
+    assert ops.done == moved
+
+
+def test_todays_date_is_not_taken_for_a_day_that_was_not_given(ops):
+    ops.run("move h1 by 2 racks", "move('h1', '2026-12-30', 2)", said={"# Uses:": " move"})
+    assert not ops.done
+
+
+@pytest.mark.parametrize(("named", "purged"), [(" deep", ("h1", 0, "deep")), (" missing", "h1")])
+def test_an_optional_value_that_nobody_gave_is_left_out(ops, named, purged):
+    ops.run("purge h1 thoroughly", "purge('h1', 45, 'deep')", said={"(light, deep):": named})
+    assert ops.done == [purged]
+
+
+@pytest.mark.parametrize(
+    ("day", "on"),
+    [
+        ("tomorrow", "2026-12-31"),
+        ("Wednesday", "2027-01-06"),
+        ("Monday Jan 4", "2027-01-04"),
+        ("24 December", "2026-12-24"),
+        ("May 3 2020", None),
+        ("February 30", None),
+        ("some day", None),
+    ],
+)
+def test_code_works_out_which_date_a_day_is(day, on):
+    assert date_of(day, date(2026, 12, 30)) == (on and date.fromisoformat(on))
+
+
+@pytest.mark.parametrize(
+    ("code", "said"),
+    [
+        ("purge('h1')", {ASKED_FOR: -4}),
+        ("purge('h1')", {"# Uses:": " none"}),
+        ("purge('h1')\nreboot('h1')", {}),
+        ("cannot('reboot')", {}),
+        ("ask('Which host?')\npurge('h1')", {}),
+    ],
+)
+def test_what_is_left_undone_shows_in_the_answer(ops, code, said):
+    assert ops.run("reboot h1", code, said=said).answer.endswith("Actions taken: none")
+    assert not ops.done
+
+
+def test_the_answer_is_written_from_what_code_worked_out(ops):
+    said = {"# Uses:": " hosts", "</think>\n": "They use 133."}
+    outcome = ops.run(
+        "know the sum", LISTED, "total = sum(h.used for h in all)\nprint(total)", said=said
+    )
+    assert "total = 133" in ops.server.notes
+    assert (outcome.answer, outcome.unverified, outcome.usage.cycles) == ("They use 133.", [], 2)
+
+
+def test_nothing_is_written_twice_over_the_turns_of_a_request(ops):
+    ops.run("purge mail", LISTED, "purge('h2')")
+    prompts = [body["prompt"] for body in ops.server.requests if "id_slot" in body]
+    assert sum(prompt.endswith(("\nWanted:", "# Uses:")) for prompt in prompts) == 2
+
+
+def test_a_failed_action_ends_the_script(ops):
+    assert made(ops.run("purge h9 and look", "purge('h9')\nprint(hosts())")) == [("purge", "h9")]
+
+
+def test_a_script_is_not_written_anew_from_before_an_action_that_ran(ops):
+    code = "if True:\n  done = purge('h1')\n  print(done['cost'])"
+    ops.run("purge h1 for 3 days", code, "purge('h1', 3)")
+    assert ops.done == ["h1"]
+
+
+@pytest.mark.parametrize("kind", [Agent, Planner])
+@pytest.mark.parametrize("approved", [True, False])
+def test_a_script_outlasts_an_approval_and_ends_at_a_rejection(ops, approved, kind):
+    waiting = ops.run("purge h1 and look", "purge('h1')\nprint(hosts())", approval=True, kind=kind)
+    decision = {"approve" if approved else "reject": [waiting.pending[0].id]}
+    outcome = ops.agent.resume("t", **decision)
+    assert [e.tool for e in outcome.evidence if e.ok] == (["purge", "hosts"] if approved else [])
+
+
+@pytest.mark.parametrize("cycles", [2, 12])
+def test_the_answer_is_written_with_no_tool_in_sight(ops, cycles):
+    assert ops.run("purge h1", "purge('h1')", cycles=cycles).answer.startswith("Answer.")
+    assert "<tools>" not in ops.server.requests[-1]["prompt"]
+    assert json.dumps("h1") in ops.server.requests[-1]["prompt"]
+
+
+def test_instructions_with_no_message_are_answered_without_a_script(ops, tmp_path):
+    ops.run("Hello", "pass", said={"# Uses:": " none"})
+    model, tools = EmbeddedModel(str(tmp_path / "smollm3.gguf")), [{"name": "purge"}]
+    assert model.invoke([("system", "Greet.")], tools=tools, think=True).text == "Answer."
+
+
+def test_a_planner_lists_the_scripts_calls_as_steps_and_what_it_skipped(ops):
+    code = "if disk('h2').free < 10:\n  purge('h2')"
+    outcome = ops.run("purge h2 if it is full", code, kind=Planner)
+    assert [(step.text, step.status) for step in outcome.plan] == [('disk(host_id="h2")', "done")]
+    assert outcome.answer.endswith(
+        "No action ran.\nSkipped:\n- purge, as the condition rules it out"
+    )
+
+
+def test_a_growing_plan_waits_for_review_at_its_start_and_before_each_action(ops):
+    code = "for h in all:\n  if disk(h.id).free < 10:\n    purge(h.id)"
+    outcome, shown = ops.run("purge them", LISTED, code, kind=Planner, review=True), []
+    while outcome.pending:
+        assert not ops.done
+        shown += outcome.pending[0].args["plan"]
+        outcome = ops.agent.resume("t", approve=[outcome.pending[0].id])
+    assert shown == ["1. hosts()", '4. purge(host_id="h1")']
+    assert outcome.answer.endswith('Actions that ran:\n- purge(host_id="h1"): Purged {{1}}.')
+
+
+def test_code_says_so_when_no_script_works(ops):
+    outcome = ops.run("purge h1", "purge(nothing)")
+    assert outcome.answer == "I could not work that out.\n\nActions taken: none"
+
+
+def test_changing_a_result_is_not_taken_for_an_action(ops):
+    ops.run("purge h1", "d = disk('h1')\n#>", "d['free_gb'] = 90\nprint(d)", "('h1')")
+    assert ops.done == ["h1"]
+
+
+def test_a_day_is_counted_from_the_date_that_the_instructions_give(ops):
+    said = {"Days:": " tomorrow\nTimes: none\nNumbers: 2", "# Uses:": " move"}
+    ops.run("move h1 tomorrow", "move('h1', '2026-12-31', 2)", said=said)
+    assert any("(tomorrow is 2026-12-31)" in body["prompt"] for body in ops.server.requests)

@@ -102,10 +102,10 @@ class Evaluator:
             case ast.JoinedStr(parts):
                 return _limited("".join(map(as_text, self.each(self.value, parts))))
             case ast.Attribute(record, name):
-                return field_of(self.value(record), name)
+                return self.item(self.value(record), name)
             case ast.Subscript(record, ast.Slice(lower, upper, None)):
-                ends = (end and int(number(self.value(end))) for end in (lower, upper))
-                return type(items := items_of(self.value(record)))(items[slice(*ends)])
+                start, stop = (int(number(self.value(n))) if n else None for n in (lower, upper))
+                return type(items := items_of(self.value(record)))(items[start:stop])
             case ast.Subscript(record, key):
                 return self.item(self.value(record), as_text(self.value(key)))
             case ast.IfExp(test, body, other):
@@ -121,6 +121,8 @@ class Evaluator:
                 return self.call(node)
             case ast.ListComp(item, loops) | ast.GeneratorExp(item, loops):
                 return _limited(self._gathered(item, loops))
+            case ast.SetComp(item, loops):
+                return FUNCTIONS["set"](self._gathered(item, loops))
             case ast.DictComp(key, item, loops):
                 return {as_text(k): v for k, v in self._gathered(ast.Tuple([key, item]), loops)}
             case ast.BoolOp() | ast.UnaryOp(ast.Not()) | ast.Compare():

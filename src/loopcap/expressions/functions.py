@@ -32,7 +32,7 @@ def _sum(*given: Any) -> Any:
     return sum(int(item) if isinstance(item, bool) else number(item) for item in items)
 
 
-FUNCTIONS: dict[str, Callable[..., Any]] = {
+FUNCTIONS: dict[str, Any] = {
     "len": lambda items: len(members(items)),
     "sum": _sum,
     "abs": lambda value: abs(number(value)),

@@ -99,7 +99,7 @@ def likeness(value: Any) -> Any:
 
 def ranks(values: list[Any]) -> list[Any]:
     """Return what puts the values in order, if they are all days, all times or all numbers."""
-    if values and all(isinstance(value, list) for value in values):
+    if values and all(value and isinstance(value, list) for value in values):
         return list(zip(*(ranks(list(part)) for part in zip(*values, strict=True)), strict=True))
     if all(isinstance(value, str) and _DAY.fullmatch(value) for value in values):
         return values

@@ -123,7 +123,8 @@ def _failing(record: Record, matrix: Matrix) -> Judgement:
     flakiness = "" if in_outage else _flakiness(*alike)
     is_chance = bool(flakiness) and _could_be_chance(record, matrix)
     is_everywhere = matrix.is_widespread and matrix.failing >= 3
-    if is_everywhere and not is_chance:
+    is_stray = _is_stray(record, matrix)
+    if is_everywhere and not (is_chance or is_stray):
         return Judgement("broken", spread)
     if is_chance and not is_everywhere:
         return Judgement("flaky", flakiness, is_known=True)
@@ -135,8 +136,7 @@ def _failing(record: Record, matrix: Matrix) -> Judgement:
     news = " Its earlier failures did not show this error." if is_new else ""
     if streak >= STREAK:
         return Judgement("broken", in_a_row + news)
-    is_stray = _is_stray(record, matrix)
-    if matrix.failing >= 2 and (matrix.is_widespread or not is_stray):
+    if matrix.failing >= 2 and not is_stray:
         return Judgement("broken", spread + news)
     rerun = _rerun(record, STREAK)
     if is_stray and matrix.failing == 1 and not in_outage:

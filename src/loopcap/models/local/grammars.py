@@ -64,42 +64,6 @@ def of_field(schema: dict[str, Any], name: str) -> dict[str, Any]:
     return (field if isinstance(field, dict) else {}) | defined
 
 
-def for_keywords(session: Session, slot: int, prompt: str, schema: dict[str, Any]) -> str:
-    """Return a grammar for `(name=value, ...)` in JSON values, and a comma or the line's end."""
-    names, required = list(schema.get("properties") or {}), schema.get("required", [])
-    rules = ['start: "(" first0 ")" ("," | "\\n")', f"first{len(names)}:", f"later{len(names)}:"]
-    for n, name in enumerate(names):
-        rules.append(
-            f"v{n}: {_json_rule(_tightest(session, slot, prompt, of_field(schema, name)))}"
-        )
-        for rule, gap in (("first", ""), ("later", ", ")):
-            left_out = "" if name in required else f" | {rule}{n + 1}"
-            rules.append(f"{rule}{n}: {json.dumps(f'{gap}{name}=')} v{n} later{n + 1}{left_out}")
-    return "\n".join(["%llguidance {}", *rules])
-
-
-def for_value(session: Session, slot: int, prompt: str, schema: dict[str, Any]) -> tuple[str, str]:
-    """Return how a JSON value must open, and a grammar for the rest of its line.
-
-    Left to write a space and a quote, a model may take them apart, and lose the thread.
-    """
-    if schema.get("type") != "string":
-        return "", for_schema(session, slot, prompt, schema, '" " value "\\n"')
-    choices = [
-        f"{json.dumps(choice, ensure_ascii=False)[1:]}\n" for choice in schema.get("enum", [])
-    ]
-    return ' "', one_of(choices) if choices else matching(r'([^"\\\n]|\\["\\n])*"\n')
-
-
-def read_keywords(text: str) -> dict[str, Any]:
-    args, rest = {}, text[1:]
-    while "=" in rest:
-        name, _, rest = rest.removeprefix(", ").partition("=")
-        args[name], end = json.JSONDecoder().raw_decode(rest)
-        rest = rest[end:]
-    return args
-
-
 def _tightest(session: Session, slot: int, prompt: str, schema: dict[str, Any]) -> dict[str, Any]:
     """Return the first that compiles: the schema, its outline, or any value of its type."""
     for outline in (False, True):

@@ -23,8 +23,9 @@ def instructions(request: Request) -> list[str]:
 
 
 def request_lines(request: Request) -> str:
+    """Shown more than the last exchange, the model may take "it" for something older."""
     earlier = (
-        " -> ".join([brief(each[0].text, 500), *answer(each)]) for each in exchanges(request)
+        " -> ".join([brief(each[0].text, 500), *answer(each)]) for each in exchanges(request)[-1:]
     )
     return "".join(f"Earlier: {line}\n" for line in earlier) + f"Request: {asked(request)}"
 

@@ -26,7 +26,6 @@ from loopcap.models.local.scripts import primers
 from loopcap.models.local.scripts.following import Follower
 from loopcap.models.local.scripts.notebook import CallsWanted, Notebook
 from loopcap.models.local.scripts.task import Task
-from loopcap.notes import note
 
 Emit = Callable[[str], None]
 
@@ -106,6 +105,9 @@ def _by_plan(session: Session, request: Request, emit: Emit) -> Written:
         found = Follower(Task(session, request, notebook)).follow()
     except CallsWanted as wanted:
         return replace(_as_written(wanted.calls), fields=notebook.fields())
+    if isinstance(found, str):
+        emit(found)
+        return Written(fields=notebook.fields())
     if found:
         request = _with_notes(request, found)
     return replace(_answer(session, request, emit), fields=notebook.fields())
@@ -115,18 +117,22 @@ def _with_notes(request: Request, notes: Sequence[str]) -> Request:
     """Put notes in place of the results. Shown a whole list again, the model would pick anew."""
     shown: list[BaseMessage] = []
     for asked, noted, said in primers.ANSWERS:
-        shown += [HumanMessage(f"{asked}\n\nNotes:\n{noted}"), AIMessage(said)]
-    before = (
-        m for m in request.before_work if not (m.type == "tool" or getattr(m, "tool_calls", ()))
-    )
+        shown += [HumanMessage(f"Notes:\n{noted}\n\nMessage: {asked}"), AIMessage(said)]
+    *before, last = (m for m in request.before_work if m.type != "tool" and not _has_calls(m))
+    # With the message last, it keeps to the message's language.
+    latest = HumanMessage("\n".join(["Notes:", *notes, "", f"Message: {last.text}"]))
     # Shown an answer that was sent back, it apologises and says the same.
     objections = (m for m in request.since_request if m.type == "human")
     return replace(
         request,
         instructions=f"{request.instructions}\n\n{primers.ANSWERING}",
-        messages=[*shown, *before, note("\n".join(["Notes:", *notes])), *objections],
+        messages=[*shown, *before, latest, *objections],
         fixed_turns=len(shown),
     )
+
+
+def _has_calls(message: BaseMessage) -> bool:
+    return isinstance(message, AIMessage) and bool(message.tool_calls)
 
 
 def _opens_call(session: Session, prompt: str) -> bool:

@@ -2,9 +2,11 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
+from typing import Any
 
+from loopcap import Step
 from loopcap.agents.docs.answers import numbers
 from loopcap.agents.docs.arithmetic import calc
 from loopcap.agents.docs.figures import MONTH, figures
@@ -90,6 +92,9 @@ def unused_part(
     used = set(terms(calls))
     for column in (column for table in queried for column in table.columns):
         for value in column.named:
+            if not used.issuperset(terms(value)) and column.named[1:]:
+                listed = ", ".join(map(repr, column.named))
+                return f"The question is about all of {listed}. Use IN, and GROUP BY {column.name}."
             if not used.issuperset(terms(value)):
                 return f"The question is about {value!r} in {column.name}, and the query is not."
     about = [f"{table.name} {table.about}" for table in queried]
@@ -145,6 +150,23 @@ def idle_call(
         is_unique = grouped and grouped.kind == "text" and not grouped.repeats
         if is_unique and args.get("operation") == "count" and "order" in args:
             return f"Each {args['group_by']} has one row. Order by a column, not by a count."
+    return None
+
+
+def bare_figures(
+    step: Step, result: Mapping[str, Any], tables: Sequence[TableOutline]
+) -> str | None:
+    """Object to a list of figures with nothing to tell them apart. A total was likelier meant."""
+    # The first column usually numbers the rows.
+    numeric = {c.name for table in tables for c in table.columns[1:] if c.kind == "number"}
+    shown = step.args.get("show", ())
+    if (
+        len(result.get("rows", ())) > 1
+        and len(shown) == 1
+        and "order" not in step.args
+        and (shown[0] in numeric or is_formula(shown[0]))
+    ):
+        return f"That lists several figures. For one in all, use SUM of {shown[0]}."
     return None
 
 

@@ -17,6 +17,7 @@ from loopcap.agents.docs.answers import (
     worked,
 )
 from loopcap.agents.docs.arithmetic import calc
+from loopcap.agents.docs.excerpts import pieces_of
 from loopcap.agents.docs.figures import SCALES, figures
 from loopcap.agents.docs.passages import Passage
 from loopcap.agents.docs.steps import REFERENCE
@@ -46,6 +47,16 @@ def in_its_words(answer: str, cited: Sequence[Passage]) -> str:
                 stretch = cited[0].text[words[start].start() : words[start + size - 1].end()]
                 return stretch.rstrip(".,;:")
     return answer
+
+
+def in_context(cited: Sequence[Passage], passages: Sequence[Passage]) -> str:
+    """Quote the sources, each after the sentence before it, which may say what "it" is."""
+    pieces, shown = list(pieces_of(passages)), []
+    for piece in cited:
+        before = pieces[: pieces.index(piece)][-1:] if piece in pieces else []
+        shown += [*(each for each in before if each.heading == piece.heading), piece]
+    heading = cited[0].heading and f"({cited[0].heading}) " if cited else ""
+    return (heading or "") + " ".join(piece.text[:400] for piece in dict.fromkeys(shown))
 
 
 def _meanings(text: str) -> set[object]:

@@ -22,6 +22,8 @@ Ask = Callable[[ModelRequest], Awaitable[AIMessage]]
 
 _ATTEMPTS = 2
 _MAX_TOKENS = 220
+# Added to the log odds that an answer is confirmed. A yes or no is often implied, and not stated.
+_FOR_WORDS, _FOR_A_VERDICT = 0.5, 3
 
 
 @dataclass
@@ -139,7 +141,9 @@ class Guide:
             if not (cited := covering(claim, f"{question} {notes}", passages)):
                 raise RefusedError("The text does not say that.")
             text = text if is_verdict else results.in_its_words(text, cited)
-            return await self.confirmed(Answer(text, text.rstrip("."), cited), lenient=is_verdict)
+            return await self.confirmed(
+                Answer(text, text.rstrip("."), cited), _FOR_A_VERDICT if is_verdict else _FOR_WORDS
+            )
         if kind == "Calc":
             text = results.in_points(text) or results.in_one_scale(text, passages)
         return await self.run(compile_sql(text, self.tables), notes)
@@ -166,14 +170,20 @@ class Guide:
         answer = results.answer_from(program, had, question, notes, self.passages)
         if program.relation and len(steps) == 1:
             return await self.verdict(results.comparison(had[1]), answer)
-        is_one_query = [step.tool for step in steps] == ["query"]
-        return await self.confirmed(answer, lenient=False) if is_one_query else answer
+        if [step.tool for step in steps] == ["query"]:
+            objection = checks.bare_figures(steps[0], parsed(had[1].result), self.tables)
+            if objection and objection not in self.state.objections:
+                raise RefusedError(objection)
+            return await self.confirmed(answer, _FOR_WORDS)
+        is_from_prose = answer.cited and not any(" | " in p.text for p in self.passages)
+        is_sum = all(step.tool == "calc" for step in steps)
+        return await self.confirmed(answer, _FOR_WORDS) if is_from_prose and is_sum else answer
 
-    async def confirmed(self, answer: Answer, *, lenient: bool) -> Answer:
+    async def confirmed(self, answer: Answer, trust: float) -> Answer:
         """With only its source in sight, the model can tell a near fact from the answer."""
-        source = " ".join(passage.text[:300] for passage in answer.cited[:4])
+        source = results.in_context(answer.cited[:4], self.passages)
         asked = prompts.to_confirm(source, self.state.question, brief(answer.text, 200))
-        bias = [["Yes", 3 if lenient else 0.3]]
+        bias = [["Yes", trust]]
         if await self.say(prompts.CONFIRM, [HumanMessage(asked)], forms.YES_OR_NO, bias) == "No":
             raise RefusedError("That does not answer the question.")
         return answer

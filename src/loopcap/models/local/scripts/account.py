@@ -34,7 +34,10 @@ def notes(
     undone += [f"{name}, as it was not asked for" for name in notebook.refused]
     undone += [f"{name}, as {why}" for name in left if not halt and name not in notebook.refused]
     notebook.skipped = undone + [f"{name}, as it was not settled" for name in left if halt]
-    notebook.computed = done.printed
+    notebook.computed = [
+        *done.printed,
+        *(as_text(call.args) for call in notebook.calls if task.acts(call.name)),
+    ]
     grounds = [as_text(each) for each in done.grounds if undone]
     # With part of the facts, it would work the rest out itself, wrongly.
     facts = (

@@ -19,6 +19,15 @@ class Arguments:
         self._task, self._known, self._givens, self._step = task, known, givens, step
         self._tool, self._acts = task.tools[identifier(step.call.name)], task.acts(step.call.name)
 
+    def check_ids(self) -> None:
+        for name, value in self._step.call.args.items():
+            if name in self._step.written:
+                is_unknown = self._known.is_guess({name: value})
+            else:
+                is_unknown = self._acts and self._known.is_other_id(name, value)
+            if is_unknown:
+                _look_up(name)
+
     def checked(self) -> dict[str, Any]:
         """Return the arguments without the optional ones that nobody gave."""
         args = {}
@@ -37,8 +46,6 @@ class Arguments:
         known, wanted = self._known, self._task.wanted
         if not self._acts:
             return True
-        if known.is_other_id(name, value):
-            _look_up(name)
         if is_id_name(name):
             return not known.has_rivals(value, in_prose=True)
         if not _is_number(value):
@@ -50,8 +57,6 @@ class Arguments:
 
     def _is_given(self, name: str, value: Any) -> bool:
         known, said = self._known, [*self._known.told, self._task.wanted]
-        if known.is_guess({name: value}):
-            _look_up(name)
         is_choice = bool(signatures.choices(self._tool, name))
         if not self._acts:  # An optional choice that nobody made would hide what is looked for.
             is_free = name in signatures.required(self._tool) or not isinstance(value, str)

@@ -8,7 +8,14 @@ class HaltError(Exception):
     """The script cannot go on, and writing it anew would not help. The text is for the answer."""
 
 
-class SeveralError(HaltError):
+class PlainHaltError(HaltError):
+    """Its text is the answer, if nothing was done. The model might promise instead."""
+
+    def __init__(self, text: str = "I could not work that out.") -> None:
+        super().__init__(text)
+
+
+class SeveralError(PlainHaltError):
     """More than one item fits."""
 
 

@@ -10,6 +10,7 @@ from loopcap.models.local.scripts.errors import (
     FailedError,
     HaltError,
     HintError,
+    PlainHaltError,
     PretendedError,
     SeveralError,
     UnknownError,
@@ -25,7 +26,6 @@ from loopcap.text import identifier
 
 _PARTS = 12
 _MISTAKES = 4
-_GAVE_UP = "It could not be worked out."
 
 
 class Follower:
@@ -39,22 +39,42 @@ class Follower:
         self._is_retry = False
         self._start: tuple[str, Sequence[str]] = ("", ())
 
-    def follow(self) -> list[str]:
-        """Return notes for the answer. Until then, each turn ends in CallsWanted."""
-        halt = _GAVE_UP
+    def follow(self) -> list[str] | str:
+        """Return notes for the answer, or the answer. Until then, each turn ends in CallsWanted."""
+        task, halt = self._task, None
         try:
-            for number in range(_PARTS):
-                seed = self._mistakes if self._is_retry else None
-                write = partial(self._writer.part, str(self._script), seed, *self._start)
-                self._is_retry, self._start = False, ("", ())
-                if self._take(self._task.notebook.recall(f"part {number}", write)):
-                    halt = ""
-                if not halt or self._mistakes > _MISTAKES:
-                    break
+            self._write_on("part")
+            if any(message.type == "human" for message in task.request.since_request):
+                self._reckon()
         except HaltError as error:
-            halt = str(error)
-        self._task.notebook.script = str(self._script)
-        return account.notes(self._task, self._pass, self._in_script, self._writer.uses, halt)
+            halt = error
+        task.notebook.script = str(self._script)
+        notes = account.notes(task, self._pass, self._in_script, self._writer.uses, str(halt or ""))
+        return str(halt) if isinstance(halt, PlainHaltError) and len(notes) == 1 else notes
+
+    def _write_on(self, topic: str) -> None:
+        for number in range(_PARTS):
+            seed = self._mistakes if self._is_retry else None
+            write = partial(self._writer.part, str(self._script), seed, *self._start)
+            self._is_retry, self._start = False, ("", ())
+            if self._take(self._task.notebook.recall(f"{topic} {number}", write)):
+                return
+            if self._mistakes > _MISTAKES:
+                break
+        raise PlainHaltError
+
+    def _reckon(self) -> None:
+        """The answer was sent back. Most often it made up a figure, so let code get that."""
+        write = partial(self._writer.reckoning, str(self._script))
+        if self._fixed_lines or not self._script.add(self._task.notebook.recall("sum", write)):
+            return
+        done = Interpreter(self._task, self._script.tree)
+        if isinstance(done.mistake, MissingFieldError) and done.line:
+            self._mistakes = 0
+            self._mend(done.mistake, done.line)
+            self._write_on("more")
+        elif not (done.mistake or done.due):
+            self._pass = done
 
     def _take(self, part: str) -> bool:
         """Add a part, and follow the script. Return whether it has come to its end."""
@@ -90,7 +110,7 @@ class Follower:
 
         Showing one takes out the lines after it, so none before an action counts.
         """
-        notebook, found = self._task.notebook, {}
+        notebook, found = self._task.notebook, dict[ast.Call, tuple[Step, str]]()
         for step in self._pass.made:
             if notebook.state(step.call) == "done" and step.node.lineno >= self._fixed_lines:
                 found.setdefault(step.node, (step, notebook.text(step.call)))
@@ -112,7 +132,7 @@ class Follower:
             raise HaltError("The rest was not done, as that call did not succeed.")
         is_final = isinstance(mistake, HaltError) and not isinstance(mistake, SeveralError)
         if is_final or outermost.lineno <= self._fixed_lines:  # It might act again, in other words.
-            raise mistake if isinstance(mistake, HaltError) else HaltError(_GAVE_UP)
+            raise mistake if isinstance(mistake, HaltError) else PlainHaltError
         if not isinstance(mistake, HintError) and script.go_back(self._results()):
             return
         self._mistakes += 1
@@ -124,10 +144,11 @@ class Follower:
         untried = [name for name in lookups if name not in self._in_script]
         # Short of a fact, it would guess at other names for it and never try another lookup.
         lacks_fact = isinstance(mistake, MissingFieldError | UnknownError)
+        is_stuck = isinstance(mistake, FailedError) or self._pass.idle_filter is not None
         if isinstance(mistake, PretendedError) and self._meant_actions:
             script.cut(line)
             self._start = (" " * line.col_offset, self._meant_actions)
-        elif untried and self._mistakes in ((1, 3) if lacks_fact else (2,)):
+        elif untried and self._mistakes in ((1, 3) if lacks_fact else (2,) * is_stuck):
             script.cut(line, hint or "Another lookup is needed first.")
             self._start = (f"{' ' * line.col_offset}more{len(script.lines)} = ", untried)
         else:
@@ -140,7 +161,8 @@ class Follower:
         if "cannot" in named or named & {*self._actions} or not self._writer.uses:
             return True
         last = ast.walk(self._script.tree[-1])
-        if not meant and any(getattr(node, "id", "") == "print" for node in last):
+        prints = any(getattr(node, "id", "") == "print" for node in last)
+        if prints and not meant and (self._pass.printed or self._task.is_question):
             return True
         self._mistakes, self._is_retry, self._start = self._mistakes + 1, True, ("", meant)
         return False

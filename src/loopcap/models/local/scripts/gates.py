@@ -4,14 +4,14 @@ from collections.abc import Collection, Sequence
 from itertools import takewhile
 
 from loopcap.expressions.values import as_text
-from loopcap.models.local.scripts import opinions, prose, showing
+from loopcap.models.local.scripts import opinions, prose, showing, signatures
 from loopcap.models.local.scripts.arguments import Arguments
-from loopcap.models.local.scripts.errors import HaltError, UnknownError
+from loopcap.models.local.scripts.errors import PlainHaltError, UnknownError
 from loopcap.models.local.scripts.givens import Givens
 from loopcap.models.local.scripts.interpreter import Interpreter, Step
 from loopcap.models.local.scripts.known import Known, named_among
 from loopcap.models.local.scripts.task import Task
-from loopcap.text import identifier
+from loopcap.text import brief, identifier
 
 _SHORT = 400
 
@@ -31,21 +31,23 @@ class Gates:
         if not (steps := lookups or ([] if done.mistake else due)):
             return False
         known = Known(task, self._givens.calendar)
+        if not lookups:
+            self._check_names(steps, done, known)
         for step in steps:
+            arguments = Arguments(task, known, self._givens, step)
+            # A guessed id would colour the second opinion, but no lookup mends a wrong tool.
+            if not self._meant and step.call.name in task.request.actions:
+                return self._refuse(step, steps, done)
+            arguments.check_ids()
             if not self._is_asked_for(step, known):
-                if step.call.name == steps[0].call.name and not any(
-                    task.acts(s.call.name) for s in done.made
-                ):
-                    if self._meant and identifier(step.call.name) not in self._meant:
-                        raise ValueError("It had meant to use another tool.")
-                    raise HaltError("No tool does exactly what was asked for.")
-                notebook.refused.append(step.call.name)  # It is an extra, beside what was asked.
-                return True
-            if (args := Arguments(task, known, self._givens, step).checked()) != step.call.args:
+                return self._refuse(step, steps, done)
+            if (args := arguments.checked()) != step.call.args:
                 notebook.change(step.call, args)
                 return True
         if not lookups:
             self._check_items(steps, known)
+            if any(name.casefold()[:4] not in task.wanted.casefold() for name in done.added):
+                raise ValueError("It adds a field that the request does not name.")
             self._check_condition(steps, done)
             # One tool at a time, since the next may count on it.
             tools = list({step.node: step.call.name for step in steps}.items())
@@ -53,16 +55,38 @@ class Gates:
             steps = [step for step in steps if step.node in first]
         raise notebook.sending([step.call for step in steps])
 
+    def _refuse(self, step: Step, steps: Sequence[Step], done: Interpreter) -> bool:
+        task, name = self._task, step.call.name
+        is_first = name == steps[0].call.name and not any(task.acts(s.call.name) for s in done.made)
+        if not is_first or (task.is_question and done.printed):
+            task.notebook.refused.append(name)  # It is an extra, beside what was asked for.
+            return True
+        has_others = any(each.call.name != name for each in steps)
+        if has_others or (self._meant and identifier(name) not in self._meant):
+            raise ValueError("Another tool may be the right one.")
+        nearest = brief(signatures.written(step.call), 200)
+        raise PlainHaltError(f"I cannot be sure that any tool does that. The nearest is {nearest}.")
+
+    def _check_names(self, steps: Sequence[Step], done: Interpreter, known: Known) -> None:
+        """An id that was found cannot be that of somebody whom no lookup has met."""
+        args = [as_text(step.call.args) for step in steps]
+        used = {step.call.name for step in done.made}
+        has_choice = used and any(tool["name"] not in used for tool in self._task.request.lookups)
+        if has_choice and (name := known.unmet_name(args)):
+            raise UnknownError(f"First look up {name}.")
+
     def _is_asked_for(self, step: Step, known: Known) -> bool:
         task, name = self._task, identifier(step.call.name)
         # A tool with no mark may act, and one that is used alone is no mere step on the way.
         is_alone = step.call.name in task.request.actions and set(self._meant) <= {name}
         if not (is_alone or task.acts(step.call.name)):
             return True
-        subject = known.subject(step.call.args)
-        return bool(self._meant) and opinions.is_asked_for(
-            task, task.tools[name], step.call, subject
+        tool, subject = task.tools[name], known.subject(step.call.args)
+        meant = [each for each in self._meant if task.tools[each] not in task.request.lookups]
+        is_extra = bool(task.request.lookups) and (
+            task.is_question or name not in (meant or [name])
         )
+        return opinions.is_asked_for(task, tool, step.call, subject, is_extra=is_extra)
 
     def _check_items(self, steps: Sequence[Step], known: Known) -> None:
         """If the request names some items of a list, no other may be taken, nor all of them."""

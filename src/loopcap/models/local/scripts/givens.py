@@ -65,12 +65,19 @@ class Givens:
         """Say which date each of the request's days is. The model cannot count on from today."""
         if not _TAKES_DATES.search(json.dumps(self._request.allowed)):
             return ""
-        today = date.today()
-        with suppress(ValueError):
-            (stated,) = set(DAY.findall(self._request.instructions))
-            today = date.fromisoformat(stated)
-        dated = [f"{day} is {on}" for day in self._figures.days if (on := date_of(day, today))]
+        days = self._figures.days
+        dated = [f"{day} is {on}" for day in days if (on := date_of(day, self._today))]
         return f" ({', '.join(dated)})" if dated else ""
+
+    @cached_property
+    def _today(self) -> date:
+        """The day that the instructions say it is, in whatever words, or else the clock's."""
+        text = self._request.instructions
+        if re.search(r"\d{4}", text):
+            said = self._task.read(primers.TODAY, f"Text: {brief(text, 1500)}\nToday:").strip()
+            with suppress(ValueError):
+                return date.fromisoformat(said if said[:4] in text else "")
+        return date.today()
 
     @cached_property
     def _figures(self) -> _Figures:

@@ -12,7 +12,7 @@ from loopcap.expressions.functions import FUNCTIONS, RANKINGS, members
 from loopcap.expressions.values import as_text, plain
 from loopcap.models.local.request import Call, Tool
 from loopcap.models.local.scripts import showing, signatures
-from loopcap.models.local.scripts.errors import FailedError, HaltError, PretendedError
+from loopcap.models.local.scripts.errors import FailedError, HaltError, PretendedError, UnknownError
 from loopcap.models.local.scripts.lenience import Lenient
 from loopcap.models.local.scripts.prose import Prose
 from loopcap.models.local.scripts.task import Task
@@ -56,7 +56,7 @@ class Interpreter(Lenient):
         self.grounds: list[Any] = []  # the records that the last test rested on
         self.last: Any = None  # the value of the last line
         self.line: ast.stmt | None = None  # the last that was begun
-        self.idle_filter: ast.stmt | None = None  # the first that no item passed
+        self.idle_filter: ast.stmt | None = None  # the first test or search that no item passed
         self.mistake: Exception | None = None
         self._waiting: set[str] = set()
         self._written: set[str] = set()  # variables that hold nothing from a result
@@ -204,6 +204,8 @@ class Interpreter(Lenient):
                 self.impossible.append(as_text(self.value(what)))
                 return None
             case ast.Call(ast.Name("ask"), [question, *_]):
+                if self.task.question and self.task.request.lookups and not (self.made or self.due):
+                    raise UnknownError(f"First look up: {self.task.question}")
                 raise HaltError(f"To go on, ask: {as_text(self.value(question))}")
         return super().call(node)
 
@@ -220,7 +222,8 @@ class Interpreter(Lenient):
             yield label + brief(as_text(value), 1500)
 
     def _result(self, tool: Tool, node: ast.Call) -> Any:
-        notebook, given = self.task.notebook, signatures.arguments(tool, node)
+        notebook = self.task.notebook
+        given = signatures.arguments(tool, node, only_reads=tool in self.task.request.lookups)
         values = dict(zip(given, plain(self.each(self.value, [*given.values()])), strict=True))
         call = notebook.as_sent(Call(tool["name"], signatures.fitted(tool, values)))
         written = frozenset(name for name in call.args if self._is_written(given[name]))
@@ -231,7 +234,8 @@ class Interpreter(Lenient):
         self.made.append(step)
         if state != "done":
             raise FailedError(call, notebook.text(call))
-        value = showing.value(notebook.text(call))
+        if (value := showing.value(notebook.text(call))) == []:
+            self.idle_filter = self.idle_filter or self.line
         return Prose(value) if isinstance(value, str) and " " in value.strip() else value
 
 

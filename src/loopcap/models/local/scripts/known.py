@@ -2,6 +2,7 @@
 
 import json
 import re
+from calendar import day_name, month_name
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -67,6 +68,12 @@ class Known:
             is_named = any(telling & _starts(item) for item in own)
             return not is_named and any(telling & _starts(item) for item in others)
         return False
+
+    def unmet_name(self, args: Sequence[str]) -> str:
+        """Return a name in the request that no call and no result has held, if there is one."""
+        met = _starts(" ".join([*self.found, *args, self.instructions, *month_name, *day_name]))
+        names = re.findall(r"(?<=[a-z] )[A-Z][a-z]{2,}(?: [A-Z][a-z]+)*", self._wanted)
+        return next((n for n in names if n in self.told[-2] and not _starts(n) & met), "")
 
     def passes_over(self, name: str, value: Any) -> bool:
         """Whether the results list several of this field, and the request names only others."""

@@ -22,11 +22,19 @@ class Lenient(Evaluator):
         super().__init__()
         self.task = task
         self.records: list[Any] = []  # those whose fields were read, in that order
+        self.added: list[str] = []  # different fields that were added up
         self.has_compared = False  # figures, which code does better than any reading
 
     def value(self, node: ast.expr) -> Any:
         if isinstance(node, ast.Name) and node.id not in self.names:  # It may have misspelt one.
             node = ast.Name(next(iter(get_close_matches(node.id, self.names, 1, 0.85)), node.id))
+        match node:
+            case ast.BinOp(
+                ast.Subscript(_, ast.Constant(str(one))),
+                ast.Add(),
+                ast.Subscript(_, ast.Constant(str(other))),
+            ):
+                self.added += [one, other] * (one != other)
         return super().value(node)
 
     def truth(self, node: ast.expr) -> bool:
@@ -81,7 +89,10 @@ class Lenient(Evaluator):
             return self._only(rows) if is_by_chance else super().item(rows, key)
         if len(rows) == 1 and not (isinstance(rows[0], dict) and key in rows[0].values()):
             return self.item(rows[0], key)
-        return self._only([row for row in rows if isinstance(row, dict) and key in row.values()])
+        records = [row for row in rows if isinstance(row, dict)]
+        if records and key in records[0]:
+            return self.item(self._only(rows), key)
+        return self._only([row for row in records if key in row.values()])
 
     def _only(self, items: list[Any]) -> Any:
         if not items:
@@ -90,7 +101,7 @@ class Lenient(Evaluator):
             return items[0]
         if len(named := named_among(items, self.task.wanted)) == 1:
             return named[0]
-        raise SeveralError(f"To go on, ask which one is meant: {brief(as_text(items), 400)}")
+        raise SeveralError(f"Several fit, so please say which one you mean: {brief(as_text(items), 400)}")
 
     def _read_test(self, node: ast.expr) -> bool | None:
         """Have the model judge a test of words against prose. Return None for any other."""

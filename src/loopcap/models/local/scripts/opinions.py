@@ -12,11 +12,14 @@ from loopcap.models.local.scripts.task import Task
 from loopcap.text import brief, call_text
 
 # Sums of two log odds. Most near tools fall below the first, and most right ones above it.
-_LEAST_ODDS, _FOR_ITS_OWN_WORD = -1, 2
+_LEAST_ODDS, _LEAST_FOR_AN_EXTRA, _FOR_ITS_OWN_WORD = -1, 4, 2
 
 
-def is_asked_for(task: Task, tool: Tool, call: Call, subject: str) -> bool:
-    """`subject` is the record behind the call's ids, which say nothing themselves."""
+def is_asked_for(task: Task, tool: Tool, call: Call, subject: str, *, is_extra: bool) -> bool:
+    """`subject` is the record behind the call's ids, which say nothing themselves.
+
+    An action `is_extra` if the model had first named others, or the request is a question.
+    """
 
     def check() -> bool:
         about = brief(tool["description"], 300)
@@ -27,7 +30,8 @@ def is_asked_for(task: Task, tool: Tool, call: Call, subject: str) -> bool:
             for way, request in zip(primers.ASKING, (said, task.wanted), strict=True)
         )
         verb = re.split(r"[\W_]|(?=[A-Z])", call.name)[0]
-        return odds + _FOR_ITS_OWN_WORD * (verb in task.wanted.lower().split()) > _LEAST_ODDS
+        odds += _FOR_ITS_OWN_WORD * (verb in task.wanted.lower().split())
+        return odds > (_LEAST_FOR_AN_EXTRA if is_extra else _LEAST_ODDS)
 
     return task.notebook.confirms(f"{call.name} is asked for", check)
 

@@ -357,6 +357,20 @@ Numbers: 12
 
 """
 
+TODAY = """\
+A text may say which day it is now.
+
+Text: You book rooms. It is Friday, 2 May 2031. We close on 24 December 2031.
+Today: 2031-05-02
+
+Text: You help the staff of a pottery that opened on 1 June 1998.
+Today: not stated
+
+Text: Heute ist der 9.11.2030. Antworte kurz.
+Today: 2030-11-09
+
+"""
+
 NAMING = """\
 A form is filled in from a request. A field that the request does not give is marked as missing.
 
@@ -404,14 +418,9 @@ ANSWERS = (
         "Not done: mow the lawn, as no tool does that.",
         "Sorry, I can't mow the lawn, as I have no tool for that.",
     ),
-    (
-        "Give Bo half of what Mia has, and tell me the sum.",
-        "Not done. It could not be worked out.",
-        "Sorry, I could not work that out, so I have done nothing.",
-    ),
 )
 ANSWERING = (
-    "You have used tools for the user's latest message, and your notes follow it. Reply to that "
-    "message in its own language, in a few plain sentences. Give the facts that it asks for. Use "
-    "only the notes, and claim nothing that they do not show."
+    "You have used tools for the user's latest message, and your notes stand above it. Reply to "
+    "that message in its own language, in a few plain sentences. Give the facts that it asks for. "
+    "Use only the notes, and claim nothing that they do not show."
 )

@@ -59,8 +59,10 @@ def _json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def arguments(tool: Tool, call: ast.Call) -> dict[str, ast.expr]:
+def arguments(tool: Tool, call: ast.Call, *, only_reads: bool) -> dict[str, ast.expr]:
     names = {identifier(name): name for name in fields(tool)}
+    if only_reads and len(names) == len(call.keywords) == 1 and not call.args:
+        return {next(iter(names.values())): call.keywords[0].value}  # whatever it calls it
     if len(call.args) > len(names) or any(pair.arg not in names for pair in call.keywords):
         raise ValueError(f"{tool['name']} takes only: {', '.join(names) or 'nothing'}.")
     named = {names[str(pair.arg)]: pair.value for pair in call.keywords}

@@ -36,6 +36,11 @@ class Task:
         """The request in plain English, read with no tool in sight: it would be bent to them."""
         return re.sub(r"\bunless\b", "if it is false that", self._restated.strip())
 
+    @property
+    def is_question(self) -> bool:
+        """The restating is taught to open one so."""
+        return self.wanted.startswith("know ")
+
     @cached_property
     def question(self) -> str:
         """The yes or no on which the request depends, if it does."""

@@ -48,7 +48,10 @@ class Writer:
             calls = [f"{start}{name}(" for name in among]
             prefix = start.rstrip(" ")
             names = [call.removeprefix(prefix) for call in calls]
-            opening = prefix + choose(self._task.session, SCRIPTING, prompt + prefix, names)[:-1]
+            session, whole = self._task.session, [[" ", False]] * bool(prefix)
+            opening = (
+                prefix + choose(session, SCRIPTING, prompt + prefix, names, logit_bias=whole)[:-1]
+            )
         elif seed is not None:
             options |= {"temperature": 1, "seed": seed, "samplers": ["min_p", "temperature"]}
             options["logit_bias"] += [["\n", -5], ["#", -2]]
@@ -57,6 +60,12 @@ class Writer:
             return ""
         text = opening + done.text
         return text + self._alike(prompt, text) + MARK if done.stop == MARK else text
+
+    def reckoning(self, script: str) -> str:
+        """Return two lines that work out and print the figure that the request asks for."""
+        prompt = self._prompt(f"{self._uses_line}\n{script}# Last, the figure that is wanted.\n")
+        line = self._up_to("\n", f"{prompt}wanted_total =")
+        return f"wanted_total ={line}\nprint(wanted_total)"
 
     def _alike(self, prompt: str, part: str) -> str:
         """Return more calls of the part's last tool, if they come next. They can share its turn."""
