@@ -30,6 +30,7 @@ users_loop: contextvars.ContextVar[asyncio.AbstractEventLoop | None] = contextva
 )
 
 _PACKAGE = str(Path(__file__).parent) + os.sep
+_starting: dict[int, threading.Lock] = {}  # by process, because a fork may find it locked
 _own_loops: WeakSet[asyncio.AbstractEventLoop] = WeakSet()
 
 
@@ -48,8 +49,14 @@ class _DaemonThreads(ThreadPoolExecutor):
         return _in_thread(partial(fn, *args, **kwargs))
 
 
+def _loop(name: str, process: int) -> asyncio.AbstractEventLoop:
+    # Threads that ask at once must get the same one, which `cache` alone does not promise.
+    with _starting.setdefault(process, threading.Lock()):
+        return _started_loop(name, process)
+
+
 @cache
-def _loop(name: str, _process: int) -> asyncio.AbstractEventLoop:
+def _started_loop(name: str, _process: int) -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
     loop.set_default_executor(_DaemonThreads())
 

@@ -21,6 +21,7 @@ from loopcap.graphs.planner.progress import Growth, PlanProgress
 from loopcap.graphs.planner.references import needs
 from loopcap.graphs.planner.steps import new_step
 from loopcap.graphs.transcript import Messages
+from loopcap.grounding import GroundingState
 from loopcap.hooks import RunContext
 from loopcap.notes import request_index
 from loopcap.outcome import Ending, Step
@@ -69,7 +70,9 @@ class _Citations:
 
     async def review_answer(self, ctx: RunContext, answer: str) -> str:
         if not braces.has_braces(task := ctx.conversation[-1].text):
-            answers.publish(ctx, answers.of_model(answer, task, ctx.evidence).output)
+            found = answers.of_model(answer, task, ctx.evidence)
+            value = ctx.state(GroundingState).figure or found.value
+            answers.publish(ctx, found._replace(value=value).output)
         return answer
 
 

@@ -1,6 +1,7 @@
 """The notes from which the model writes its answer, once the script has ended."""
 
 from collections.abc import Collection
+from decimal import Decimal
 
 from loopcap.expressions.values import as_text
 from loopcap.models.local.scripts import showing
@@ -34,6 +35,7 @@ def notes(
     undone += [f"{name}, as it was not asked for" for name in notebook.refused]
     undone += [f"{name}, as {why}" for name in left if not halt and name not in notebook.refused]
     notebook.skipped = undone + [f"{name}, as it was not settled" for name in left if halt]
+    notebook.figure = as_text(done.last) if isinstance(done.last, Decimal) and not halt else ""
     notebook.computed = [
         *done.printed,
         *(as_text(call.args) for call in notebook.calls if task.acts(call.name)),

@@ -33,6 +33,7 @@ class Arguments:
         args = {}
         for name, value in self._step.call.args.items():
             is_free = name in self._step.written or not self._step.place.items
+            is_free &= not signatures.choices(self._tool, name)  # A second reading checks those.
             if self._acts and is_free and self._known.passes_over(name, value):
                 raise ValueError(f"The request names another {name}.")
             check = self._is_given if name in self._step.written else self._is_well_derived

@@ -160,6 +160,9 @@ class Follower:
         named, meant = self._in_script, self._meant_actions
         if "cannot" in named or named & {*self._actions} or not self._writer.uses:
             return True
+        match self._script.tree[-1]:
+            case ast.Assign([ast.Name(name)], ast.BinOp()) if not meant:  # It forgot to print it.
+                return self._take(f"print({name})")
         last = ast.walk(self._script.tree[-1])
         prints = any(getattr(node, "id", "") == "print" for node in last)
         if prints and not meant and (self._pass.printed or self._task.is_question):

@@ -14,6 +14,8 @@ from loopcap.models.local.scripts.task import Task
 from loopcap.text import brief, identifier
 
 _SHORT = 400
+# The model likes to add actions of its own, so these need surer second opinions.
+_OF_AN_EXTRA, _OF_ONE_OF_SEVERAL = 5, 1.5
 
 
 class Gates:
@@ -81,12 +83,13 @@ class Gates:
         is_alone = step.call.name in task.request.actions and set(self._meant) <= {name}
         if not (is_alone or task.acts(step.call.name)):
             return True
-        tool, subject = task.tools[name], known.subject(step.call.args)
         meant = [each for each in self._meant if task.tools[each] not in task.request.lookups]
-        is_extra = bool(task.request.lookups) and (
-            task.is_question or name not in (meant or [name])
-        )
-        return opinions.is_asked_for(task, tool, step.call, subject, is_extra=is_extra)
+        doubt = 0
+        if task.request.lookups and (task.is_question or name not in (meant or [name])):
+            doubt = _OF_AN_EXTRA
+        elif task.request.lookups and meant[1:]:
+            doubt = _OF_ONE_OF_SEVERAL
+        return opinions.is_asked_for(task, step, known.subject(step.call.args), doubt)
 
     def _check_items(self, steps: Sequence[Step], known: Known) -> None:
         """If the request names some items of a list, no other may be taken, nor all of them."""

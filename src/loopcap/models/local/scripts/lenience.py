@@ -101,7 +101,9 @@ class Lenient(Evaluator):
             return items[0]
         if len(named := named_among(items, self.task.wanted)) == 1:
             return named[0]
-        raise SeveralError(f"Several fit, so please say which one you mean: {brief(as_text(items), 400)}")
+        raise SeveralError(
+            f"Several fit, so please say which one you mean: {brief(as_text(items), 400)}"
+        )
 
     def _read_test(self, node: ast.expr) -> bool | None:
         """Have the model judge a test of words against prose. Return None for any other."""

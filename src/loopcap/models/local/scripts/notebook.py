@@ -30,6 +30,7 @@ class Notebook:
         )
         self.skipped: list[str] = []  # actions that the model meant to take, each with the cause
         self.computed: list[str] = []  # by code, from results
+        self.figure = ""  # that its last line worked out
         self.script = ""
         self.refused: list[str] = []  # tools that it added of its own accord
         self.calls: list[Call] = []  # that were made
@@ -76,7 +77,7 @@ class Notebook:
     def fields(self) -> dict[str, Any]:
         kept = {"written": self._written, "states": self._states, "changed": self._changed}
         told = {"skipped": self.skipped, "computed": self.computed, "script": self.script}
-        return {KEY: kept | told}
+        return {KEY: kept | told | {"figure": self.figure}}
 
 
 def _key(call: Call) -> str:

@@ -6,34 +6,40 @@ from collections.abc import Sequence
 from loopcap.models.local import recap
 from loopcap.models.local.engine import CHECKING, Turn
 from loopcap.models.local.formats import SMOLLM3
-from loopcap.models.local.request import Call, Tool
+from loopcap.models.local.request import Call
 from loopcap.models.local.scripts import primers
+from loopcap.models.local.scripts.interpreter import Step
 from loopcap.models.local.scripts.task import Task
-from loopcap.text import brief, call_text
+from loopcap.text import brief, call_text, identifier
 
-# Sums of two log odds. Most near tools fall below the first, and most right ones above it.
-_LEAST_ODDS, _LEAST_FOR_AN_EXTRA, _FOR_ITS_OWN_WORD = -1, 4, 2
+# Sums of two log odds. Most near tools fall below the least, and most right ones above it.
+_LEAST_ODDS, _FOR_ITS_OWN_WORD = -1, 3
+_IN_A_LOOP = ", and likewise for each other that is meant"  # This also lifts near tools a little.
 
 
-def is_asked_for(task: Task, tool: Tool, call: Call, subject: str, *, is_extra: bool) -> bool:
-    """`subject` is the record behind the call's ids, which say nothing themselves.
-
-    An action `is_extra` if the model had first named others, or the request is a question.
-    """
+def is_asked_for(task: Task, step: Step, subject: str, doubt: float) -> bool:
+    """`subject` is the record behind the call's ids, which say nothing themselves."""
+    call, is_looped = step.call, bool(step.place.items)
+    subject = f"{subject or 'this one'}{_IN_A_LOOP}" if is_looped else subject
 
     def check() -> bool:
-        about = brief(tool["description"], 300)
+        about = brief(task.tools[identifier(call.name)]["description"], 300)
         made = brief(call_text(call.name, call.args), 300) + (subject and f" for {subject}")
         said = task.wanted if recap.exchanges(task.request) else recap.asked(task.request)
         odds = sum(
             _odds(task, *way, [*primers.NEAR_MISSES, (request, call.name, made, about, "")])
             for way, request in zip(primers.ASKING, (said, task.wanted), strict=True)
         )
-        verb = re.split(r"[\W_]|(?=[A-Z])", call.name)[0]
-        odds += _FOR_ITS_OWN_WORD * (verb in task.wanted.lower().split())
-        return odds > (_LEAST_FOR_AN_EXTRA if is_extra else _LEAST_ODDS)
+        odds += _FOR_ITS_OWN_WORD * _shares_a_verb(call.name, task.wanted)
+        return odds > _LEAST_ODDS + doubt + is_looped
 
     return task.notebook.confirms(f"{call.name} is asked for", check)
+
+
+def _shares_a_verb(tool: str, wanted: str) -> bool:
+    """Whether a clause opens with a word of the tool's name: "remind" and `send_reminder`."""
+    words = {word[:5].lower() for word in re.findall(r"[A-Za-z][a-z]*", tool)}
+    return any(verb[:5] in words for verb in re.findall(r"(?:^|, | and )([a-z]+)", wanted))
 
 
 def is_due(task: Task, call: Call, *, answer: bool) -> bool:
