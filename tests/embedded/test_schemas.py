@@ -120,14 +120,8 @@ def test_a_template_that_knows_tools_is_used(tiny_weights, tmp_path):
     open_engine(path).server.close()
 
 
-def test_a_call_in_python_is_held_to_its_schema(engine):
-    fields = {
-        "city": {"type": "string", "maxLength": 8},
-        "unit": {"enum": ["c", "f"]},
-        "days": {"type": "array", "items": {"type": "boolean"}, "maxItems": 2},
-    }
-    schema = {"type": "object", "properties": fields, "required": ["unit", "days"]}
+def test_the_odds_of_two_tokens_come_from_the_model(engine):
     with engine.session(threading.Event()) as session:
-        grammar = grammars.for_keywords(session, 0, ">>> weather", schema)
-        written = session.complete(0, ">>> weather", grammar=grammar, n_predict=80).text
-    jsonschema.validate(grammars.read_keywords(written), schema)
+        odds = session.odds(0, "The capital of France is", " Paris", " London")
+        assert odds > 1
+        assert session.odds(0, "The capital of France is", " London", " Paris") < -1

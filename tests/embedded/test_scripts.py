@@ -348,3 +348,10 @@ def test_a_day_is_counted_from_the_date_that_the_instructions_give(ops):
     said = {"Days:": " tomorrow\nTimes: none\nNumbers: 2", "# Uses:": " move"}
     ops.run("move h1 tomorrow", "move('h1', '2026-12-31', 2)", said=said)
     assert any("(tomorrow is 2026-12-31)" in body["prompt"] for body in ops.server.requests)
+
+
+def test_a_loop_may_not_take_all_when_the_request_names_a_kind(ops, monkeypatch):
+    kinds = [{"id": f"h{n}", "kind": kind} for n, kind in enumerate(["test", "test", "live"], 1)]
+    monkeypatch.setattr(f"{__name__}.HOSTS", kinds)
+    ops.run("purge the test hosts", LISTED, "for h in all:\n  purge(h.id)")
+    assert not ops.done

@@ -227,3 +227,9 @@ def test_a_change_that_the_reading_covers_only_in_part_is_asked_about(chat):
     talk.say("return a cable")
     outcome = talk.say("make it both, plus the headphones")
     assert (outcome.pending, "Which would you like to return?" in outcome.answer) == ([], True)
+
+
+def test_a_hesitation_that_names_the_offer_does_not_renew_it(chat):
+    talk = chat(HEADPHONES, reads("wait", "return: Wireless Headphones"))
+    assert talk.say("return the headphones").pending
+    assert not talk.say("hm, not sure about returning the headphones").pending

@@ -84,7 +84,7 @@ class Gates:
         if not (is_alone or task.acts(step.call.name)):
             return True
         meant = [each for each in self._meant if task.tools[each] not in task.request.lookups]
-        doubt = 0
+        doubt = 0.0
         if task.request.lookups and (task.is_question or name not in (meant or [name])):
             doubt = _OF_AN_EXTRA
         elif task.request.lookups and meant[1:]:
@@ -101,7 +101,7 @@ class Gates:
                 raise ValueError("The request's words fit another item.")
         places = (step.place for step in steps if step.place.items and not step.place.is_tested)
         items = list({as_text(place.items[-1]): place.items[-1] for place in places}.values())
-        if 0 < len(named_among(items, self._task.wanted)) < len(items):
+        if 0 < len(named_among(items, self._task.wanted, alone=False)) < len(items):
             raise ValueError("The loop takes items that the request does not name.")
 
     def _check_condition(self, steps: Sequence[Step], done: Interpreter) -> None:

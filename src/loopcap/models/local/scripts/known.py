@@ -117,15 +117,16 @@ def _starts(text: str) -> set[str]:
     return {word[:5] for word in re.findall(r"\w{3,}|\d+", text.casefold())}
 
 
-def named_among(items: Sequence[Any], request: str) -> list[Any]:
-    """Return the items of which the request spells out a text that is theirs alone."""
+def named_among(items: Sequence[Any], request: str, *, alone: bool = True) -> list[Any]:
+    """Return the items with a text that the request spells out: theirs `alone`, or not all's."""
+    most = 1 if alone else len(items) - 1
     fields = [item.values() if isinstance(item, dict) else [item] for item in items]
     texts = [{_spaced(each) for each in own if isinstance(each, str)} for own in fields]
     counts, said = Counter(text for own in texts for text in own), _spaced(request)
     return [
         item
         for item, own in zip(items, texts, strict=True)
-        if any(counts[text] == 1 and len(text) > 3 and text in said for text in own)
+        if any(counts[text] <= most and len(text) > 3 and text in said for text in own)
     ]
 
 
