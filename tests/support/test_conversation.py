@@ -178,7 +178,8 @@ def test_the_grammar_holds_a_real_model_to_the_customers_own_items(db, database,
     agent = Chat(db, model=model, customer="ann", sample=False).agent
     events = list(agent.stream("Return my pan", context={"customer_id": "ann"}))
     (thought,) = (event.text for event in events if event.type == "thought")
-    requests = reading.parse(thought.replace(" - ", "\n- "))[1]
+    whole = thought.rpartition(" - ")[0] if thought.endswith("…") else thought  # It may be cut.
+    requests = reading.parse(whole.replace(" - ", "\n- "))[1]
     assert requests and {r.item for r in requests} <= {None, '12" Pan (é) \\ | =>', "(not listed)"}
 
 
