@@ -19,7 +19,14 @@ from langchain_core.messages.tool import tool_call_chunk
 from loopcap.models.examples import as_text
 from loopcap.models.local import formats, grammars, prompts
 from loopcap.models.local.calls import CutOffError, write_calls
-from loopcap.models.local.engine import NO_THINKING, WITH_TOOLS, WITHOUT_TOOLS, Completion, Session
+from loopcap.models.local.engine import (
+    CHECKING,
+    NO_THINKING,
+    WITH_TOOLS,
+    WITHOUT_TOOLS,
+    Completion,
+    Session,
+)
 from loopcap.models.local.formats import CALL, Format
 from loopcap.models.local.request import Call, Request
 from loopcap.models.local.scripts import primers
@@ -173,14 +180,14 @@ def _as_written(calls: Sequence[Call]) -> Written:
 def _answer(session: Session, request: Request, emit: Emit) -> Written:
     form = session.engine.format
     turns = prompts.without_tools(request, form)
-    prompt = session.begin(
-        WITHOUT_TOOLS, turns, fixed=max(0, min(request.fixed_turns, len(turns) - 2))
-    )
+    # A weighted choice is a short check, which must not make the model forget its main prompt.
+    slot = CHECKING if request.logit_bias else WITHOUT_TOOLS
+    prompt = session.begin(slot, turns, fixed=max(0, min(request.fixed_turns, len(turns) - 2)))
     prompt += form.reply_opening if form else ""
-    options = _answer_options(session, request, WITHOUT_TOOLS, prompt)
+    options = _answer_options(session, request, slot, prompt)
     if request.tools and form is formats.SMOLLM3:  # It may go on to make up results like those.
-        options["logit_bias"] = [["Result", False]]
-    return Written(cut=session.fill(WITHOUT_TOOLS, prompt, request.max_tokens, emit, **options).cut)
+        options["logit_bias"] = [*request.logit_bias, ["Result", False]]
+    return Written(cut=session.fill(slot, prompt, request.max_tokens, emit, **options).cut)
 
 
 def _continuation(session: Session, request: Request, emit: Emit) -> Written:
