@@ -4,7 +4,7 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
-from loopcap.expressions.values import UnclearError, as_text, items_of, number, plain, ranks
+from loopcap.expressions.values import UnclearError, as_text, items_of, number, ranks
 from loopcap.text import brief
 
 _ENDS = {"inf": 10**59, "-inf": -(10**59)}  # With these a search for the least begins.
@@ -64,7 +64,7 @@ def applied(name: str, function: Callable[..., Any], args: list[Any]) -> Any:
     try:
         return function(*args)
     except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError) as error:
-        cause = str(error) if isinstance(error, ValueError) else brief(as_text(plain(args)), 200)
+        cause = str(error) if isinstance(error, ValueError) else brief(as_text(args), 200)
         raise UnclearError(f"{name} cannot take that: {cause}") from None
 
 

@@ -92,11 +92,12 @@ def unused_part(
     used = set(terms(calls))
     for column in (column for table in queried for column in table.columns):
         for value in column.named:
-            if not used.issuperset(terms(value)) and column.named[1:]:
+            if used.issuperset(terms(value)):
+                continue
+            if column.named[1:]:
                 listed = ", ".join(map(repr, column.named))
                 return f"The question is about all of {listed}. Use IN, and GROUP BY {column.name}."
-            if not used.issuperset(terms(value)):
-                return f"The question is about {value!r} in {column.name}, and the query is not."
+            return f"The question is about {value!r} in {column.name}, and the query is not."
     about = [f"{table.name} {table.about}" for table in queried]
     about += [] if queried else [f"{p.name} {p.heading} {p.text}" for p in passages]
     known = {Decimal(n) for n in re.findall(r"\d+(?:\.\d+)?", " ".join([calls, *about]))}

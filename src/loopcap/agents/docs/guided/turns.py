@@ -157,9 +157,7 @@ class Guide:
         ):
             raise RefusedError(objection)
         # "women" may well mean 'F', so a model that is asked again and insists is believed.
-        objection = checks.unasked_filter(steps, question)
-        if objection and objection not in self.state.objections:
-            raise RefusedError(objection)
+        self.object_once(checks.unasked_filter(steps, question))
         had, ready = steps.match(self.made)
         if failed := next((call for call in had.values() if not call.ok), None):
             # Offered the choices, the model would take one and answer another question.
@@ -171,13 +169,15 @@ class Guide:
         if program.relation and len(steps) == 1:
             return await self.verdict(results.comparison(had[1]), answer)
         if [step.tool for step in steps] == ["query"]:
-            objection = checks.bare_figures(steps[0], parsed(had[1].result), self.tables)
-            if objection and objection not in self.state.objections:
-                raise RefusedError(objection)
+            self.object_once(checks.bare_figures(steps[0], parsed(had[1].result), self.tables))
             return await self.confirmed(answer, _FOR_WORDS)
         is_from_prose = answer.cited and not any(" | " in p.text for p in self.passages)
         is_sum = all(step.tool == "calc" for step in steps)
         return await self.confirmed(answer, _FOR_WORDS) if is_from_prose and is_sum else answer
+
+    def object_once(self, objection: str | None) -> None:
+        if objection and objection not in self.state.objections:
+            raise RefusedError(objection)
 
     async def confirmed(self, answer: Answer, trust: float) -> Answer:
         """With only its source in sight, the model can tell a near fact from the answer."""

@@ -20,7 +20,7 @@ def notes(
         told = showing.gave(call, notebook.text(call))
         if task.acts(call.name):
             acted.append(f"{'Done' if notebook.state(call) == 'done' else 'Failed'}: {told}")
-        elif len(told) < _SHORT or not (done.printed or halt or done.has_tested or acted):
+        elif len(told) < _SHORT or not (done.printed or done.has_tested or acted):
             found.append(told)
     sent = {call.name for call in notebook.calls}
     left = [

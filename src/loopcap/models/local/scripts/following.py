@@ -22,7 +22,6 @@ from loopcap.models.local.scripts.showing import MARK
 from loopcap.models.local.scripts.task import Task
 from loopcap.models.local.scripts.text import Script
 from loopcap.models.local.scripts.writing import Writer
-from loopcap.text import identifier
 
 _PARTS = 12
 _MISTAKES = 4
@@ -95,9 +94,8 @@ class Follower:
         if done.mistake and done.line:
             self._mend(done.mistake, done.line)
         elif done.idle_filter and not (self._mistakes or self._meant_actions or self._fixed_lines):
-            self._mend(
-                UnknownError("No item fits."), done.idle_filter
-            )  # It may be another's field.
+            # What it looked for may be in another lookup's result.
+            self._mend(UnknownError("No item fits."), done.idle_filter)
         elif wants_results:
             indent = part.removesuffix(MARK).rpartition("\n")[2]
             script.lines.append(f"{indent}{MARK} {showing.result(as_text(done.last))}")
@@ -140,8 +138,8 @@ class Follower:
             raise mistake
         hint = str(mistake) if isinstance(mistake, HintError) else ""
         hint = "" if any(each.endswith(hint) for each in script.lines) else hint
-        lookups = [identifier(tool["name"]) for tool in self._task.request.lookups]
-        untried = [name for name in lookups if name not in self._in_script]
+        others = {*self._task.actions, *self._in_script}
+        untried = [name for name in self._task.tools if name not in others]
         # Short of a fact, it would guess at other names for it and never try another lookup.
         lacks_fact = isinstance(mistake, MissingFieldError | UnknownError)
         is_stuck = isinstance(mistake, FailedError) or self._pass.idle_filter is not None
@@ -158,7 +156,7 @@ class Follower:
     def _is_whole(self) -> bool:
         """Whether the script does or says something. If not, the model is to write on."""
         named, meant = self._in_script, self._meant_actions
-        if "cannot" in named or named & {*self._actions} or not self._writer.uses:
+        if "cannot" in named or named & {*self._task.actions} or not self._writer.uses:
             return True
         match self._script.tree[-1]:
             case ast.Assign([ast.Name(name)], ast.BinOp()) if not meant:  # It forgot to print it.
@@ -171,13 +169,8 @@ class Follower:
         return False
 
     @property
-    def _actions(self) -> list[str]:
-        tools, request = self._task.tools, self._task.request
-        return [name for name in tools if tools[name]["name"] in request.actions]
-
-    @property
     def _meant_actions(self) -> list[str]:
-        return [name for name in self._actions if name in self._writer.uses]
+        return [name for name in self._task.actions if name in self._writer.uses]
 
     @property
     def _in_script(self) -> set[str]:

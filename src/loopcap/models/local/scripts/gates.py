@@ -83,7 +83,7 @@ class Gates:
         is_alone = step.call.name in task.request.actions and set(self._meant) <= {name}
         if not (is_alone or task.acts(step.call.name)):
             return True
-        meant = [each for each in self._meant if task.tools[each] not in task.request.lookups]
+        meant = [each for each in self._meant if each in task.actions]
         doubt = 0.0
         if task.request.lookups and (task.is_question or name not in (meant or [name])):
             doubt = _OF_AN_EXTRA

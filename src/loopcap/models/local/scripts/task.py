@@ -32,6 +32,11 @@ class Task:
         return {identifier(tool["name"]): tool for tool in self.request.allowed}
 
     @cached_property
+    def actions(self) -> list[str]:
+        """Those of them that are not marked as read-only."""
+        return [name for name, tool in self.tools.items() if tool["name"] in self.request.actions]
+
+    @cached_property
     def wanted(self) -> str:
         """The request in plain English, read with no tool in sight: it would be bent to them."""
         return re.sub(r"\bunless\b", "if it is false that", self._restated.strip())
