@@ -13,7 +13,7 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Checkpointer
 
-from loopcap.agent import AgentOptions, AnyAgent, program_of, specialised
+from loopcap.agent import program_of
 from loopcap.budget import Budget
 from loopcap.graphs.loop import Loop
 from loopcap.graphs.nodes import Node
@@ -26,6 +26,7 @@ from loopcap.notes import is_request
 from loopcap.outcome import Ending, Ticket
 from loopcap.runtime.endings import why_stopped
 from loopcap.runtime.run import Run, StopRun, running
+from loopcap.specialising import AgentOptions, AnyAgent, specialised
 from loopcap.store.database import Database
 from loopcap.tools.declare import prepared
 

@@ -9,7 +9,6 @@ from typing import Any, Unpack
 from langchain_core.tools import BaseTool
 
 from loopcap import user_code
-from loopcap.agent import AgentOptions, specialised
 from loopcap.agents.docs import answers, braces
 from loopcap.agents.docs.agent import remembered, retriever_of
 from loopcap.agents.docs.retriever import Retriever
@@ -27,6 +26,7 @@ from loopcap.notes import request_index
 from loopcap.outcome import Ending, Step
 from loopcap.planner import Planner, PlanProgram
 from loopcap.runtime.run import Run
+from loopcap.specialising import AgentOptions, specialised
 from loopcap.tools.declare import by_name
 
 INSTRUCTIONS = "Use a tool for every fact and for all arithmetic. Never guess."

@@ -9,7 +9,7 @@ from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Checkpointer
 
-from loopcap.agent import Agent, AgentOptions, specialised
+from loopcap.agent import Agent
 from loopcap.budget import Budget
 from loopcap.errors import UsageError
 from loopcap.graphs.loop import Instructions
@@ -19,6 +19,7 @@ from loopcap.graphs.program import Program
 from loopcap.models.examples import Example
 from loopcap.outcome import Output
 from loopcap.runtime.escalation import Escalate
+from loopcap.specialising import AgentOptions, specialised
 
 
 class PlanProgram(Program):
