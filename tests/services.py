@@ -160,11 +160,16 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if "db" in item.fixturenames]
 
 
+def missing(reason):
+    """Skip a test that lacks a program. In CI, fail it."""
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
 def _lend(kind):
     try:
         service = kind()
     except MissingError as error:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(error))
+        missing(str(error))
     with service:
         yield service
 

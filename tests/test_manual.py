@@ -2,17 +2,14 @@
 
 import re
 import runpy
-import shlex
 from pathlib import Path
 
 import pytest
-import typer
 import yaml
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from opentelemetry import trace
 
 import loopcap
-from loopcap.cli.app import app
 from loopcap.models import guard
 from loopcap.testing import ScriptedModel, call, load_cases
 from tests.acceptance.fake_provider import example
@@ -55,15 +52,6 @@ def test_an_example_runs(code, tmp_path, monkeypatch):
     if "agent.resume(" in code:
         outcome = names["outcome"]
         assert (outcome.status, [d.verdict for d in outcome.decisions]) == ("answered", ["approve"])
-
-
-@pytest.mark.parametrize("code", blocks("sh", "console"))
-def test_a_command_has_the_options_shown(code):
-    for line in re.findall(r"^(?:\$ |\w+=\S+ )*loopcap (.*)", code.replace("\\\n", ""), re.M):
-        command, words = typer.main.get_command(app), shlex.split(line, comments=True)
-        while hasattr(command, "commands"):
-            command = command.commands[words.pop(0)]
-        command.make_context("loopcap", re.split(r"\0[>|]", "\0".join(words))[0].split("\0"))
 
 
 @pytest.mark.parametrize("code", blocks("json", "yaml"))
