@@ -20,7 +20,7 @@ from loopcap import user_code
 from loopcap.blocking import blocking, call_user
 from loopcap.errors import LoopcapError, UsageError
 from loopcap.files.decoding import read_text
-from loopcap.text import brief, redact
+from loopcap.text import error_text
 
 _MAX_BYTES = 1_000_000
 _NOT_KEPT = (
@@ -74,7 +74,7 @@ def load(file: Path, name: str) -> Any:
     except LoopcapError:
         raise
     except Exception as error:
-        cause = brief(redact(f"{type(error).__name__}: {error}"), 500)
+        cause = error_text(error)
         raise UsageError(f"Cannot load the graph {name} of {file}: {cause}") from error
 
 

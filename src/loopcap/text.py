@@ -4,7 +4,7 @@ import json
 import keyword
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import groupby
 from math import isfinite
 from typing import Any
@@ -56,6 +56,20 @@ def redact(text: str, *secrets: str | None) -> str:
         if secret:
             text = text.replace(secret, "[key]")
     return _KEY_SHAPE.sub("[key]", text)
+
+
+def error_text(error: BaseException, limit: int = 500) -> str:
+    """Write an exception's type and message on one line, with keys blanked out."""
+    return brief(redact(f"{type(error).__name__}: {error}"), limit)
+
+
+def map_leaves(change: Callable[[Any], Any], value: Any) -> Any:
+    """Copy nested dicts and lists, and pass every other value in them through `change`."""
+    if isinstance(value, dict):
+        return {key: map_leaves(change, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_leaves(change, item) for item in value]
+    return change(value)
 
 
 def storable_json(value: Any, depth: int = 32) -> Any:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from loopcap.cli.options import AsJson, Db, Sample, Thread
+from loopcap.cli.options import AsJson, Db, Sample, Thread, ThreadAgent
 from loopcap.cli.output import print_document, print_json, warn
 from loopcap.cli.settings import ModelSettings, with_settings
 from loopcap.errors import ModelError, UsageError
@@ -160,10 +160,7 @@ def case(
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Add it to this file.")
     ] = None,
     name: Annotated[str | None, typer.Option(help="[default: THREAD]")] = None,
-    agent: Annotated[
-        str | None,
-        typer.Option(metavar="FILE.py:NAME", help="The agent, if Python started it or it moved."),
-    ] = None,
+    agent: ThreadAgent = None,
     db: Db = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON Lines.")] = False,
 ) -> None:

@@ -1,4 +1,4 @@
-"""The options that every command takes."""
+"""The options that several commands take."""
 
 from typing import Annotated
 
@@ -11,3 +11,8 @@ Db = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Sample = Annotated[bool, typer.Option("--sample", help="Use the sample data in the package.")]
 Thread = Annotated[str, typer.Argument(metavar="THREAD")]
+ThreadAgent = Annotated[
+    str | None,
+    typer.Option(metavar="FILE.py:NAME", help="The agent, if Python started it or it moved."),
+]
+Backend = Annotated[str | None, typer.Option(metavar="FILE.py:NAME", help="Your own order system.")]

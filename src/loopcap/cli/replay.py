@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from loopcap.cli.options import AsJson, Db, Thread
+from loopcap.cli.options import AsJson, Db, Thread, ThreadAgent
 from loopcap.cli.output import print_document, print_json, say, warn
 from loopcap.errors import UsageError
 from loopcap.text import count
@@ -39,10 +39,7 @@ def export(
 
 def replay(
     file: Annotated[Path, typer.Argument(metavar="FILE")],
-    agent: Annotated[
-        str | None,
-        typer.Option(metavar="FILE.py:NAME", help="The agent, if Python started it or it moved."),
-    ] = None,
+    agent: ThreadAgent = None,
     prompts: Annotated[
         bool, typer.Option(help="Compare the instructions, examples and tool descriptions.")
     ] = True,

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from loopcap.cli.options import AsJson, Db, Thread
+from loopcap.cli.options import AsJson, Db, Thread, ThreadAgent
 from loopcap.cli.output import print_document, print_json, say
 from loopcap.cli.settings import Message, Settings, with_settings
 from loopcap.errors import UsageError
@@ -44,10 +44,7 @@ def resume(
         str | None, typer.Option(metavar="TEXT", help="Tell the model why you reject.")
     ] = None,
     by: Annotated[str | None, typer.Option(metavar="NAME", help="Who decides.")] = None,
-    agent: Annotated[
-        str | None,
-        typer.Option(metavar="FILE.py:NAME", help="The agent, if Python started it or it moved."),
-    ] = None,
+    agent: ThreadAgent = None,
     db: Db = None,
     as_json: AsJson = False,
 ) -> None:

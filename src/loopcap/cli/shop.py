@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from loopcap.cli.options import AsJson, Db, Sample
+from loopcap.cli.options import AsJson, Backend, Db, Sample
 from loopcap.cli.output import print_json, print_table, say, warn
 from loopcap.errors import UsageError
 from loopcap.text import brief, count
@@ -206,9 +206,7 @@ def policies(
 @app.command()
 def approve(
     action: Held,
-    backend: Annotated[
-        str | None, typer.Option(metavar="FILE.py:NAME", help="Your own order system.")
-    ] = None,
+    backend: Backend = None,
     sample: Sample = False,
     db: Db = None,
     as_json: AsJson = False,

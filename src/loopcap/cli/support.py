@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from loopcap.cli.options import Sample
+from loopcap.cli.options import Backend, Sample
 from loopcap.cli.output import warn
 from loopcap.cli.settings import Message, Settings, with_settings
 from loopcap.errors import UsageError
@@ -18,9 +18,7 @@ def support(
     customer: Annotated[str, typer.Option(metavar="ID", help="Who is writing. Sample: c1.")],
     message: Message = None,
     sample: Sample = False,
-    backend: Annotated[
-        str | None, typer.Option(metavar="FILE.py:NAME", help="Your own order system.")
-    ] = None,
+    backend: Backend = None,
     return_days: Annotated[int, typer.Option(help="The return window, from delivery.")] = 30,
     returnable: Annotated[
         str, typer.Option(metavar="STATUS,...", help="Which orders can be returned.")

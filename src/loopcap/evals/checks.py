@@ -12,7 +12,7 @@ from loopcap.blocking import call_user
 from loopcap.errors import UsageError
 from loopcap.evals.cases import Check
 from loopcap.outcome import Outcome
-from loopcap.text import brief, redact
+from loopcap.text import brief, error_text
 
 
 @dataclass
@@ -50,7 +50,7 @@ async def run_check(check: Check, folder: Path, outcome: Outcome, findings: Find
         why = str(error) or traceback.extract_tb(error.__traceback__)[-1].line or ""
         findings.problems.append(f"The check {name} failed. {brief(why, 1000)}")
     except Exception as error:
-        cause = brief(redact(f"{type(error).__name__}: {error}"), 500)
+        cause = error_text(error)
         findings.crashes.append(f"The check {name} crashed. {cause}")
 
 

@@ -18,7 +18,7 @@ from loopcap.graphs.program import Program
 from loopcap.models.guard import ModelGuard
 from loopcap.store.database import Database
 from loopcap.store.records import Spec
-from loopcap.text import brief, redact
+from loopcap.text import error_text, map_leaves
 
 AgentSource = Agent | Callable[..., Agent] | str
 _PATH_OPTIONS = ("paths", "reports", "tools")
@@ -36,7 +36,8 @@ class Subject:
     _built: dict[str, Program] = field(default_factory=dict)
 
     def options_for(self, case: Case) -> dict[str, Any]:
-        options: dict[str, Any] = _copied(case.options)
+        # Lists and dicts are copied, since live tools may change them. Other objects are shared.
+        options: dict[str, Any] = map_leaves(lambda leaf: leaf, case.options)
         if self.agent in [*catalog.READY]:
             for name in options.keys() & _PATH_OPTIONS:
                 options[name] = [_beside(case, path) for path in listed(options[name])]
@@ -99,13 +100,6 @@ def _not_an_agent(found: object) -> str:
     )
 
 
-def _copied(value: Any) -> Any:
-    """Copy lists and dicts, which an agent's live tools may change. Other objects are shared."""
-    if isinstance(value, dict):
-        return {key: _copied(item) for key, item in value.items()}
-    return [_copied(item) for item in value] if isinstance(value, list) else value
-
-
 def _beside(case: Case, path: object) -> str:
     return str(case.folder / Path(str(path)).expanduser())
 
@@ -116,7 +110,7 @@ def _building(case: Case, build: Callable[[], Any]) -> Agent:
     except LoopcapError:
         raise
     except Exception as error:
-        cause = brief(redact(f"{type(error).__name__}: {error}"), 500)
+        cause = error_text(error)
         raise case.mistake("options", f"the agent cannot be built. {cause}") from error
     if not isinstance(agent, Agent):
         raise UsageError(_not_an_agent(agent))

@@ -11,7 +11,7 @@ from decimal import Decimal
 from typing import Any
 
 from loopcap.models.replies import parse_arguments
-from loopcap.text import brief
+from loopcap.text import brief, map_leaves
 
 ARITHMETIC: dict[type, Callable[[Decimal, Decimal], Decimal]] = {
     ast.Add: operator.add,
@@ -51,11 +51,13 @@ def as_text(value: Any) -> str:
 
 def plain(value: Any) -> Any:
     """Return the value as JSON data."""
+    return map_leaves(_plain_number, value)
+
+
+def _plain_number(value: Any) -> Any:
     if isinstance(value, Decimal):
         return int(value) if value == value.to_integral_value() else float(value)
-    if isinstance(value, dict):
-        return {name: plain(item) for name, item in value.items()}
-    return list(map(plain, value)) if isinstance(value, list) else value
+    return value
 
 
 def unwrapped(value: Any) -> Any:

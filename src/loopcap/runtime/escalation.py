@@ -9,7 +9,7 @@ from loopcap.events import Notice
 from loopcap.outcome import Ending, Outcome, Ticket
 from loopcap.runtime.run import Run, running
 from loopcap.store import threads, tickets
-from loopcap.text import brief, redact, storable, storable_json
+from loopcap.text import brief, error_text, storable, storable_json
 
 Escalate = Callable[[Outcome], Any]
 ESCALATE_SECONDS = 30
@@ -41,6 +41,6 @@ async def _amended(escalate: Escalate, run: Run, outcome: Outcome, ticket: Ticke
         extra |= {"id": str(extra["id"])} if "id" in extra else {}
         return Ticket(**{**dict(ticket), **storable_json(extra)})
     except Exception as error:
-        problem = brief(redact(f"{type(error).__name__}: {error}"), 300)
+        problem = error_text(error, 300)
         run.emit(Notice(text=f"The escalate function failed, but the ticket is stored. {problem}"))
         return Ticket(**dict(ticket), error=problem)  # type: ignore[call-arg]

@@ -24,7 +24,7 @@ from loopcap.store.decisions import Decisions
 from loopcap.store.journal import Journal
 from loopcap.store.leases import Lease, LeaseLostError
 from loopcap.store.records import RunRecord
-from loopcap.text import brief, redact
+from loopcap.text import error_text
 
 MAX_TAKEOVERS = 5
 _POLL_SECONDS = 0.1
@@ -256,7 +256,7 @@ async def _fail(lease: Lease, run: Run, error: BaseException, escalate: Escalate
     record = await uninterrupted(record_of, lease.db, run.id)
     if record.is_active and (saved := await _open(lease, record)):
         saved.shared.taped = run.shared.taped  # A replay needs the reply that led to the bug.
-        saved.progress.detail = brief(redact(f"{type(error).__name__}: {error}"), 500)
+        saved.progress.detail = error_text(error)
         await _cut_short(saved, "error", escalate)
     if isinstance(error, AssertionError):
         raise error

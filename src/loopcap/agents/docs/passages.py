@@ -64,6 +64,11 @@ class Table:
     numbers: list[int] = field(default_factory=list)  # Each row's line, page or paragraph.
     cells: list[list[str]] = field(default_factory=list)
 
+    @property
+    def about(self) -> str:
+        """The heading and the group that the table stands under, in brief."""
+        return brief(", ".join(filter(None, [self.where.heading, self.where.group])), 100)
+
     @classmethod
     def of(cls, where: Passage, headings: list[str], rows: Sequence[Line], mark: str) -> "Table":
         """Make a table of rows. Each column gets a name of its own."""

@@ -17,7 +17,7 @@ from loopcap.agents.support.shop.policies import Policies
 from loopcap.agents.support.shop.refunds import Proposal
 from loopcap.agents.support.shop.refusals import NeedsPerson
 from loopcap.flow import prepared
-from loopcap.text import brief, redact
+from loopcap.text import error_text
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -81,7 +81,7 @@ def support_tools(desk: Desk, policies: Policies) -> list[BaseTool]:
 
 def fault(error: Exception) -> str:
     """Describe a fault in the shop's own system, for a ticket."""
-    return brief(redact(f"{type(error).__name__}: {error}"), 300)
+    return error_text(error, 300)
 
 
 def _customer(call: ToolContext) -> str:

@@ -17,7 +17,7 @@ from loopcap.graphs.own.saver import Saver
 from loopcap.graphs.own.tool_calls import RejectedError
 from loopcap.graphs.own.visit import Abandoned, Visit
 from loopcap.runtime.run import StopRun
-from loopcap.text import brief, redact
+from loopcap.text import error_text
 
 App = CompiledStateGraph[Any, Any, Any, Any]
 _GRACE_SECONDS = 0.5  # for a call that meets the deadline to record that itself
@@ -141,7 +141,7 @@ class Drive:
         if error is self.visit.run.shared.caches.get("model error") and not isinstance(
             error, AssertionError
         ):
-            return StopRun("model_error", brief(redact(f"{type(error).__name__}: {error}"), 500))
+            return StopRun("model_error", error_text(error))
         return error
 
 

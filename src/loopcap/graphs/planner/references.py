@@ -8,7 +8,7 @@ from typing import Any
 
 from loopcap.expressions.values import MissingFieldError, as_text, field_of, parsed, unwrapped
 from loopcap.outcome import Step
-from loopcap.text import brief
+from loopcap.text import brief, map_leaves
 
 REFERENCE = re.compile(r"\{\{\s*(\d{1,6}|item)((?:\.[\w-]+)*)\s*\}\}")
 Results = Callable[[int], str]  # A step's result, by its number.
@@ -51,10 +51,8 @@ def fill(
     """
 
     def filled(arg: Any, name: str = "") -> Any:
-        if isinstance(arg, dict):
-            return {key: filled(item) for key, item in arg.items()}
-        if isinstance(arg, list):
-            return [filled(item) for item in arg]
+        if isinstance(arg, dict | list):
+            return map_leaves(filled, arg)
         if not isinstance(arg, str):
             return arg
         if not (whole := REFERENCE.fullmatch(arg.strip())):

@@ -15,7 +15,7 @@ from loopcap.graphs.planner.references import REFERENCE, resolve
 from loopcap.graphs.planner.steps import new_step
 from loopcap.outcome import Step
 from loopcap.runtime.run import Run, StopRun
-from loopcap.text import count
+from loopcap.text import count, map_leaves
 
 MAX_COPIES = 1000
 
@@ -53,11 +53,9 @@ def _copy(step: Step, names: Mapping[str, str]) -> Step:
         return f"{{{{{names.get(found[1], found[1])}{found[2]}}}}}"
 
     def moved(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: moved(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return list(map(moved, value))
         return REFERENCE.sub(renamed, value) if isinstance(value, str) else value
 
-    parts = {name: moved(getattr(step, name)) for name in ("args", "condition", "compute")}
+    parts = {
+        name: map_leaves(moved, getattr(step, name)) for name in ("args", "condition", "compute")
+    }
     return new_step(int(names[str(step.number)]), step.tool, **parts)

@@ -74,8 +74,7 @@ def outline(name: str, table: Table, question: str) -> TableOutline:
         for heading, cells in zip(table.columns, table.cells, strict=True)
     ]
     kept = sorted(columns, key=lambda c: not (c.named or asked & {*terms(c.name)}))[:_COLUMNS]
-    about = brief(", ".join(filter(None, [table.where.heading, table.where.group])), 100)
-    return TableOutline(name=name, about=about, columns=[c for c in columns if c in kept])
+    return TableOutline(name=name, about=table.about, columns=[c for c in columns if c in kept])
 
 
 def _column(column: Column, question: str, asked: set[str]) -> ColumnOutline:

@@ -13,7 +13,6 @@ from loopcap.agents.docs.tables.queries import MAX_LISTED, Operation, Query, run
 from loopcap.agents.docs.tables.selection import Condition
 from loopcap.agents.docs.tools import cited
 from loopcap.errors import ToolError, UsageError
-from loopcap.text import brief
 
 _MAX_CATALOG_CHARACTERS = 4000
 _DESCRIPTION = """\
@@ -86,8 +85,7 @@ def _catalog(tables: dict[str, Table]) -> list[str]:
     """Describe as many tables as fit, the longest first, since search serves the short ones."""
     lines, room = [], _MAX_CATALOG_CHARACTERS
     for name, table in sorted(tables.items(), key=lambda item: -item[1].size):
-        about = brief(", ".join(filter(None, [table.where.heading, table.where.group])), 100)
-        line = f"- {name}{about and f' ({about})'}: {' | '.join(table.columns)}"
+        line = f"- {name}{table.about and f' ({table.about})'}: {' | '.join(table.columns)}"
         if len(line) <= room:
             lines.append(line)
             room -= len(line)
