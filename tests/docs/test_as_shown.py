@@ -20,9 +20,9 @@ from pypdf.generic import NameObject, NumberObject, RectangleObject, TextStringO
 from loopcap.agents import Retriever
 from loopcap.agents.docs import retriever as retrieving
 from loopcap.agents.docs.figures import cell_figure
-from loopcap.agents.docs.readers import read_file, read_string
+from loopcap.agents.docs.readers import read_file
 from loopcap.files.formats import shown
-from tests.docs.test_readers import write_pdf
+from tests.docs.test_readers import read_string, write_pdf
 
 
 def texts(path):

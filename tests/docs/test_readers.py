@@ -6,12 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
-from loopcap.agents.docs.passages import MAX_CHARACTERS
-from loopcap.agents.docs.readers import read_file, read_string
+from loopcap.agents.docs.passages import MAX_CHARACTERS, Passage
+from loopcap.agents.docs.readers import read_file, text_parts
 from loopcap.errors import UsageError
 
 ROWS = [["Item", "2023", "2024"], ["Tea", "1,200", "1,500"], ["Coffee", "900", "(30)"]]
 COFFEE = "Coffee (Item) | 2023: 900; 2024: (30)"
+
+
+def read_string(name, text):
+    return [part for part in text_parts(name, text) if isinstance(part, Passage)]
 
 
 def read(path):

@@ -38,11 +38,6 @@ def read_file(path: Path, name: str) -> list[Passage]:
     return [part for part in file_parts(path, name) if isinstance(part, Passage)]
 
 
-def read_string(name: str, text: str) -> list[Passage]:
-    """Read the passages of a text."""
-    return [part for part in text_parts(name, text) if isinstance(part, Passage)]
-
-
 def file_parts(path: Path, name: str) -> list[Part]:
     """Read one document into passages, tables and warnings, or raise a UsageError."""
     suffix = path.suffix.lower()
