@@ -79,7 +79,18 @@ class GraphOptions(TypedDict, total=False):
 
 
 class Agent(Generic[Output]):
-    """A model with tools, in a loop that always ends, on threads that survive a crash."""
+    """A model with tools, in a loop that always ends, on threads that survive a crash.
+
+    `name` ties a thread to the agent that began it. A nameless agent's threads are open to any.
+    `instructions` may be a function of `ctx`, called once a run. `fallback` models take over when
+    `model` fails. `price` is dollars for a million tokens, `(in, out)`.
+
+    `db` is a SQLite path or a Postgres URL: by default `LOOPCAP_DB`, or a file in your user data
+    folder. `deps` reaches tools and hooks as `ctx.deps`, and is never stored.
+
+    `output_type`, a pydantic model, costs a cycle, since several providers take no schema beside
+    tools. `examples` are dicts with `request`, and any of `tool`, `args`, `result` and `answer`.
+    """
 
     _default_budget: ClassVar[Budget] = Budget()
 
@@ -158,7 +169,8 @@ class Agent(Generic[Output]):
         """Answer a message, on a new thread unless one is named.
 
         The same `key` gives the same run. A thread takes messages from its `owner` only.
-        `budget` limits this run, `history` starts a new thread, and `files` are images or PDFs.
+        `budget` limits this run, `history` starts a new thread, and `files` are images or PDFs:
+        at most 20, and 20 MB in all. `context` is JSON data for tools and hooks, and is stored.
         """
         return blocking(self._send(message, thread_id, context, options))
 

@@ -22,7 +22,12 @@ def doctor(
     timeout: Annotated[float, typer.Option(min=0, help="Seconds for each request.")] = 120,
     as_json: AsJson = False,
 ) -> None:
-    """Try a model with a few requests, and say what works. Exit 1 on a fault."""
+    """Try a model with a few requests, and say what works. Exit 1 on a fault.
+
+    About seven requests try a call, parallel calls, a result sent back, streaming, typed output,
+    the context window (to 5,000 words only) and the price. A `fault` is a broken set-up, and `weak`
+    means that the model did poorly.
+    """
     from loopcap.blocking import blocking
     from loopcap.models.checkup import Checkup, Finding
     from loopcap.models.guard import ModelGuard

@@ -49,7 +49,13 @@ def replay(
     db: Db = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run a recording against today's agent, with no model and no tools."""
+    """Run a recording against today's agent, with no model and no tools.
+
+    It compares digests of the instructions and tools (--no-prompts skips them), each call and how
+    it ended, each pause and decision, and the answer with its output. It ignores ids, usage and
+    loopcap's own sentences. A stop for time, tokens, cost or a failing model is played as recorded,
+    and a cancelled run is compared up to that point.
+    """
     from loopcap.testing import recording, replaying
 
     recorded = recording.load(file)

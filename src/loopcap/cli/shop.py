@@ -49,7 +49,15 @@ def import_files(
     db: Db = None,
     as_json: AsJson = False,
 ) -> None:
-    """Import orders and tracking events (CSV, XLSX, JSON) and policies (text, DOCX, PDF)."""
+    """Import orders and tracking events (CSV, XLSX, JSON) and policies (text, DOCX, PDF).
+
+    An order needs `order_id`, `customer_id`, `status`, `placed_at`, `item`, and a unit's `price` or
+    the discounted `line_total`. Optional are `quantity`, `returned_quantity`, `line_discount`,
+    `line_tax`, `order_discount`, `order_subtotal` (after all discounts), `order_shipping`,
+    `shipping_tax`, `order_tax`, `order_fees`, `order_total`, `payment_status`, `order_refunded`,
+    `shipping_refunded`, `shipped_at`, `delivered_at`, `cancelled_at`, `carrier`, `tracking_id` and
+    `currency`.
+    """
     from loopcap.agents.support.shop import importing
     from loopcap.agents.support.shop.exports.mapping import Reading, load
     from loopcap.store.database import Database

@@ -36,7 +36,12 @@ def threads(
     db: Db = None,
     as_json: AsJson = False,
 ) -> None:
-    """List or search threads, newest first."""
+    """List or search threads, newest first.
+
+    A search ignores case and accents. A word is found by its first three or more letters, and a
+    number only whole. The index holds the first 20,000 characters of each message, answer and
+    reply, and calls with the start of their results.
+    """
     from loopcap.outcome import Status
     from loopcap.store import listing
     from loopcap.store.database import Database
