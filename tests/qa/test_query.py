@@ -250,6 +250,8 @@ def test_what_is_not_applied_comes_first(ask, question, line, said):
         ),
         ("Red, not on win?", 'failing(suite="win", exclude="win")', "Filters: exclude win-3.11"),
         ("Which tests are red?", 'failing(suite="tests", exclude="tests")', "Filters: none."),
+        ("Red since May 3rd?", 'failed(when="May 3rd", since="today")', "-05-03 00:00 UTC"),
+        ("Any failures in auth?", 'inspect(test="auth")', "2 tests with a failure"),
         ("Changes today?", 'changed(when="today")', "Filters: since "),
         ("What is red?", "failing(top=1)", "\n- total"),
         ("Linux or win?", 'flaky(env="linux", env="win")', "Filters: env win-3.11, win-3.12."),

@@ -78,6 +78,7 @@ def test_each_environment_has_its_own_verdict(strips, expected):
         ({"win-3.11": "p-", "linux-3.12": "pp"}, "unsure"),
         ({"win-3.11": "pf", "linux-3.12": "pp", "linux-3.11": "pp"}, "broken"),
         ({"win-3.11": "pp", "linux-3.12": "pp", "linux-3.11": "pf"}, "unsure"),
+        ({"win-3.11": "pf", "linux-3.12": "pp", "linux-3.11": "pp", "mac-3.12": "pp"}, "unsure"),
     ],
 )
 def test_a_first_failure_with_no_trait_to_blame_is_flaky_but_not_excused(others, verdict):
@@ -132,3 +133,9 @@ def test_real_failures_are_judged_well(data):
     assert unsure <= 0.20
     assert right >= 0.92
     assert missed <= 0.08
+
+
+@pytest.mark.parametrize(("strip", "verdict"), [("ppppf", "flaky"), ("pppff", "unsure")])
+def test_flakes_in_another_environment_explain_one_failure_only(strip, verdict):
+    found = triage({"t@mac": strip, "t@linux": "prppp"})
+    assert [f.verdict for f in found.findings if f.env == "mac"] == [verdict]

@@ -160,8 +160,7 @@ def queries(reply: str, conversation: Sequence[BaseMessage], facts: Facts) -> li
             args[key] = value
         else:
             left.append(value)
-    if not args.keys() & {"since", "until"} and filters.is_moment(args.get("when", "")):
-        args["since"] = args["when"]
+    args |= _moments(args)
     used = " ".join(
         map(str, [*args.values(), *left, *(v for each in named.values() for v in each)])
     )
@@ -174,9 +173,17 @@ def queries(reply: str, conversation: Sequence[BaseMessage], facts: Facts) -> li
     ]
     used = " ".join(map(str, [*args.values(), *left, *(v for c in chosen for v in c.values())]))
     left += [v for values in named.values() for v in values if v not in used]
-    if not (chosen[0] or args):  # It is about nothing in particular.
-        args["show"] = "problems"
+    if not ("test" in named or args.keys() & {"show", "order", "by"}):  # It would list every test.
+        args["show"] = "failed" if chosen[0] or args else "problems"
     return [args | each | ({"other": ", ".join(left)} if left else {}) for each in chosen]
+
+
+def _moments(args: dict[str, Any]) -> dict[str, Any]:
+    """Return what code can read from the user's words for the time. The model may put "today"."""
+    when, given = args.get("when", ""), args.keys() & {"since", "until"}
+    if day := filters.day_in(when):
+        return dict.fromkeys(given, day)
+    return {"since": when} if not given and filters.is_moment(when) else {}
 
 
 def _meant(

@@ -136,7 +136,8 @@ def _failing(record: Record, matrix: Matrix) -> Judgement:
     news = " Its earlier failures did not show this error." if is_new else ""
     if streak >= STREAK:
         return Judgement("broken", in_a_row + news)
-    if matrix.failing >= 2 and not is_stray:
+    # Two rare flakes can meet in one run, so a minority must fail twice.
+    if matrix.failing >= 2 and not is_stray and (matrix.failing * 2 >= matrix.ran or streak > 1):
         return Judgement("broken", spread + news)
     rerun = _rerun(record, STREAK)
     if is_stray and matrix.failing == 1 and not in_outage:
@@ -178,7 +179,8 @@ def _flakiness(record: Record, everywhere: list[Record]) -> str:
     fresh = record.streak == 1
     if record.blips + fresh >= 2:
         return _isolated(record)
-    if record.streak == len(record.marks):  # What never passed here may be unable to.
+    # Flakes elsewhere explain one failure here, if the test has shown that it can pass here.
+    if record.streak > 1 or record.streak == len(record.marks):
         return ""
     if proven := next((other for other in everywhere if other.proof), None):
         return f"In {proven.env or 'another environment'} it {proven.proof}."
