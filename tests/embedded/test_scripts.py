@@ -15,7 +15,9 @@ from loopcap.models.local.scripts.givens import date_of
 HOSTS = [{"id": "h1", "name": "shop", "used": 91}, {"id": "h2", "name": "mail", "used": 42}]
 ASKED_FOR = "this action?<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n"
 IS_DUE = ASKED_FOR.replace("this action?", "wanted now?")
+APPROVED, THOUGHT = "Okay,.\n</think>\n", "```python\n"
 USUAL = {
+    APPROVED: 5,
     "# Uses:": " hosts, purge",
     "Today:": " 2026-12-30",
     "Check:": " Is it so?",
@@ -255,7 +257,8 @@ def test_code_works_out_which_date_a_day_is(day, on):
 @pytest.mark.parametrize(
     ("code", "said"),
     [
-        ("purge('h1')", {ASKED_FOR: -4}),
+        ("purge('h1')", {ASKED_FOR: -4, APPROVED: -1}),
+        ("purge('h1')", {ASKED_FOR: -20}),
         ("purge('h1')", {"# Uses:": " none"}),
         ("purge('h1')\nreboot('h1')", {}),
         ("cannot('reboot')", {}),
@@ -316,7 +319,7 @@ def test_instructions_with_no_message_are_answered_without_a_script(ops, tmp_pat
 
 def test_a_planner_lists_the_scripts_calls_as_steps_and_what_it_skipped(ops):
     code = "if disk('h2').free < 10:\n  purge('h2')"
-    outcome = ops.run("purge h2 if it is full", code, kind=Planner)
+    outcome = ops.run("purge h2 if it has under 10 free", code, kind=Planner, said={IS_DUE: -3})
     assert [(step.text, step.status) for step in outcome.plan] == [('disk(host_id="h2")', "done")]
     assert outcome.answer.endswith(
         "No action ran.\nSkipped:\n- purge, as the condition rules it out"
@@ -355,3 +358,82 @@ def test_a_loop_may_not_take_all_when_the_request_names_a_kind(ops, monkeypatch)
     monkeypatch.setattr(f"{__name__}.HOSTS", kinds)
     ops.run("purge the test hosts", LISTED, "for h in all:\n  purge(h.id)")
     assert not ops.done
+
+
+def test_a_loop_that_was_refused_does_not_come_back_on_a_later_turn(ops, monkeypatch):
+    kinds = [{"id": f"h{n}", "kind": kind} for n, kind in enumerate(["test", "live", "live"], 1)]
+    monkeypatch.setattr(f"{__name__}.HOSTS", kinds)
+    mended = "for h in all:\n  if h.kind == 'test':\n    purge(h.id)"
+    ops.run("purge the test hosts", LISTED, "for h in all:\n  purge(h.id)", mended)
+    assert ops.done == ["h1"]
+
+
+def thoughts(ops):
+    return sum(body["prompt"].endswith("<think>\nOkay,") for body in ops.server.requests)
+
+
+def test_a_plain_and_sure_action_costs_no_thought(ops):
+    ops.run("purge h1", "purge('h1')")
+    assert (ops.done, thoughts(ops)) == (["h1"], 0)
+
+
+@pytest.mark.parametrize(("approval", "purged"), [(3, ["h1"]), (-3, [])])
+def test_a_thought_decides_when_the_quick_opinion_is_unsure(ops, approval, purged):
+    ops.run("clear h1", "purge('h1')", said={ASKED_FOR: -3, APPROVED: approval})
+    assert (ops.done, thoughts(ops)) == (purged, 1)
+
+
+@pytest.mark.parametrize(
+    ("thought", "approval", "purged"),
+    [
+        ("purge('h1')", -9, ["h1"]),
+        ("purge('h2')", 9, []),
+        ("purge('h1')\npurge('h2')", 9, []),
+        ("pass", 1, []),
+        ("pass", 9, ["h1"]),
+        ("purge('h77')", 9, ["h1"]),  # A guess is no rival.
+    ],
+)
+def test_a_pick_needs_a_thought_that_comes_to_the_same_item(ops, thought, approval, purged):
+    code = "purge(max(all, key=lambda h: h.used).id)"
+    outcome = ops.run(
+        "purge the fullest", LISTED, code, said={THOUGHT: thought, APPROVED: approval}
+    )
+    assert ops.done == purged
+    assert ("cannot be sure which" in outcome.answer) is ("h2" in thought)
+
+
+@pytest.mark.parametrize(
+    ("thought", "approval", "purged"),
+    [("purge('h1')", 3, ["h1"]), ("purge('h1')", -3, []), ("purge('h7')", 3, []), ("(", 3, [])],
+)
+def test_a_thought_takes_over_from_a_script_that_keeps_failing(ops, thought, approval, purged):
+    said = {THOUGHT: thought, APPROVED: approval}
+    assert ops.run("purge h1", "purge(x)", "purge(y)", said=said).status == "answered"
+    assert ops.done == purged
+
+
+def test_a_new_script_opens_with_what_a_thought_looked_up(ops):
+    said = {"# Uses:": " disk", THOUGHT: "disk('h2')\npurge('h2')"}
+    ops.run("know h2's rack", "x", "y", "x", "y", "print(found3['rack_id'])", said=said)
+    assert "r7" in ops.server.notes
+    assert not ops.done
+
+
+def test_an_untried_lookup_on_its_subject_comes_before_a_conditional_action(ops):
+    parts = ["purge('h1')", "if found2.free < 10:\n  purge('h1')"]
+    outcome = ops.run("purge h1 if it has under 10 free", *parts)
+    assert made(outcome) == [("hosts",), ("disk", "h1"), ("status",), ("purge", "h1")]
+
+
+def test_a_thought_cannot_take_an_action_again_in_other_words(ops):
+    code = "if True:\n  done = purge('h1')\n  print(done['cost'])"
+    ops.run("purge h1 for 3 days", code, said={THOUGHT: "purge('h1', 3)"})
+    assert ops.done == ["h1"]
+
+
+def test_no_thought_picks_from_results_that_it_cannot_see_whole(ops, monkeypatch):
+    monkeypatch.setattr(f"{__name__}.HOSTS", [{"id": f"h{n}", "used": n} for n in range(200)])
+    code = "purge(max(all, key=lambda h: h.used).id)"
+    ops.run("purge the fullest", LISTED, code, said={THOUGHT: "purge('h1')"})
+    assert (ops.done, thoughts(ops)) == (["h199"], 0)

@@ -171,6 +171,14 @@ class Session:
                 break
         return done
 
+    def thought(self, slot: int, turns: Sequence[Turn], tokens: int, fixed: int = 0) -> str:
+        """Return a prompt that ends in SmolLM3's thought, cut to whole sentences if it runs on."""
+        system, *rest = turns
+        opening = system | {"content": formats.THINKING + system["content"]}
+        prompt = self.begin(slot, [opening, *rest], fixed=fixed) + "<think>\nOkay,"
+        said = self.fill(slot, prompt, self.written + tokens, stop=["</think>"]).text
+        return f"{prompt}{said.rpartition('.')[0]}.\n</think>\n"
+
     def odds(self, slot: int, prompt: str, one: str, other: str) -> float:
         """Return the logarithm of how much likelier one next token is than another."""
         body = {"prompt": prompt, "n_predict": 1, "n_probs": _LIKELIEST}

@@ -43,6 +43,7 @@ SMOLLM3 = replace(
     rules=f"## Metadata\n\nReasoning Mode: /no_think\n\n## Custom Instructions\n\n{TAGGED.rules}",
     reply_opening="<think>\n\n</think>\n",
 )
+THINKING = "## Metadata\n\nReasoning Mode: /think\n\n## Custom Instructions\n\n"  # for SmolLM3
 # SmolLM2 learnt to call tools under these words, which are from its model card (Apache-2.0).
 SMOLLM2 = Format(
     rules=(

@@ -30,9 +30,9 @@ from loopcap.models.local.engine import (
 from loopcap.models.local.formats import CALL, Format
 from loopcap.models.local.request import Call, Request
 from loopcap.models.local.scripts import primers
-from loopcap.models.local.scripts.following import Follower
 from loopcap.models.local.scripts.notebook import CallsWanted, Notebook
 from loopcap.models.local.scripts.task import Task
+from loopcap.models.local.scripts.work import work_on
 
 Emit = Callable[[str], None]
 
@@ -109,7 +109,7 @@ def _by_plan(session: Session, request: Request, emit: Emit) -> Written:
     """Follow the request's plan up to its next calls. At its end, answer."""
     notebook = Notebook(request)
     try:
-        found = Follower(Task(session, request, notebook)).follow()
+        found = work_on(Task(session, request, notebook))
     except CallsWanted as wanted:
         return replace(_as_written(wanted.calls), fields=notebook.fields())
     if isinstance(found, str):
@@ -117,6 +117,7 @@ def _by_plan(session: Session, request: Request, emit: Emit) -> Written:
         return Written(fields=notebook.fields())
     if found:
         request = _with_notes(request, found)
+    request = replace(request, max_tokens=session.written + request.max_tokens)
     return replace(_answer(session, request, emit), fields=notebook.fields())
 
 
@@ -180,9 +181,15 @@ def _as_written(calls: Sequence[Call]) -> Written:
 def _answer(session: Session, request: Request, emit: Emit) -> Written:
     form = session.engine.format
     turns = prompts.without_tools(request, form)
+    fixed = max(0, min(request.fixed_turns, len(turns) - 2))
+    if request.thought_tokens and form is formats.SMOLLM3 and request.instructions:
+        prompt = session.thought(WITH_TOOLS, turns, request.thought_tokens, fixed)
+        options = _answer_options(session, request, WITH_TOOLS, prompt)
+        limit = session.written + request.max_tokens
+        return Written(cut=session.fill(WITH_TOOLS, prompt, limit, emit, **options).cut)
     # A weighted choice is a short check, which must not make the model forget its main prompt.
     slot = CHECKING if request.logit_bias else WITHOUT_TOOLS
-    prompt = session.begin(slot, turns, fixed=max(0, min(request.fixed_turns, len(turns) - 2)))
+    prompt = session.begin(slot, turns, fixed=fixed)
     prompt += form.reply_opening if form else ""
     options = _answer_options(session, request, slot, prompt)
     if request.tools and form is formats.SMOLLM3:  # It may go on to make up results like those.

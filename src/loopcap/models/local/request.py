@@ -40,6 +40,7 @@ class Request:
     primer: str = ""
     actions: Collection[str] = ()  # the tools that change something, as far as is known
     logit_bias: Sequence[Sequence[Any]] = ()  # pairs of a text and what is added to its log odds
+    thought_tokens: int = 0  # that a model which can think may spend before an answer
     fixed_turns: int = 0  # the first messages, if they are the same in every request
 
     @property
@@ -86,6 +87,7 @@ class Request:
             primer=options.get("primer") or "",
             actions=options.get("actions") or (),
             logit_bias=options.get("logit_bias") or (),
+            thought_tokens=options.get("thought_tokens") or 0,
             fixed_turns=options.get("fixed_turns") or 0,
         )
 

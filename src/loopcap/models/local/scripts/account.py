@@ -11,11 +11,11 @@ from loopcap.models.local.scripts.task import Task
 _SHORT, _MOST = 300, 8
 
 
-def notes(
-    task: Task, done: Interpreter, named: Collection[str], meant: Collection[str], halt: str
-) -> list[str]:
+def notes(task: Task, done: Interpreter, meant: Collection[str]) -> list[str]:
     """Say what was found, done and left undone. Shown a whole list again, it would pick anew."""
     notebook, found, acted = task.notebook, [], []
+    progress = notebook.progress
+    halt, refused, named = progress.halt, progress.refused, progress.called
     for call in notebook.calls:
         told = showing.gave(call, notebook.text(call))
         if task.acts(call.name):
@@ -26,14 +26,14 @@ def notes(
     left = [
         tool["name"]
         for name, tool in task.tools.items()
-        if name in (named if not halt else {*named, *meant})
+        if name in ({*named, *meant} if halt or progress.is_thought else named)
         and tool["name"] not in sent
         and task.acts(tool["name"])
     ]
-    why = "the condition rules it out" if done.has_tested else "nothing fits"
+    why = "the condition rules it out" if done.has_tested or task.question else "nothing fits"
     undone = [f"{what}, as no tool does that" for what in done.impossible]
-    undone += [f"{name}, as it was not asked for" for name in notebook.refused]
-    undone += [f"{name}, as {why}" for name in left if not halt and name not in notebook.refused]
+    undone += [f"{name}, as it was not asked for" for name in refused]
+    undone += [f"{name}, as {why}" for name in left if not halt and name not in refused]
     notebook.skipped = undone + [f"{name}, as it was not settled" for name in left if halt]
     notebook.figure = as_text(done.last) if isinstance(done.last, Decimal) and not halt else ""
     notebook.computed = [
@@ -42,8 +42,7 @@ def notes(
     ]
     grounds = [as_text(each) for each in done.grounds if undone]
     # With part of the facts, it would work the rest out itself, wrongly.
-    facts = (
-        [] if halt else [*found[-_MOST:], *(g for g in grounds if len(g) < _SHORT), *done.printed]
-    )
+    short = (text for text in grounds if len(text) < _SHORT)
+    facts = [] if halt else [*found[-_MOST:], *short, *done.printed]
     ending = [*(f"Not done: {each}." for each in undone), *[f"Not done. {halt}"] * bool(halt)]
     return list(dict.fromkeys([*facts, *acted, *ending]))

@@ -6,7 +6,13 @@ from typing import Any, NoReturn
 from loopcap.grounding import is_id_name
 from loopcap.models.local.request import Call
 from loopcap.models.local.scripts import signatures
-from loopcap.models.local.scripts.errors import FailedError, HaltError, HintError, UnknownError
+from loopcap.models.local.scripts.errors import (
+    DoubtError,
+    FailedError,
+    HaltError,
+    HintError,
+    UnknownError,
+)
 from loopcap.models.local.scripts.givens import DAY, Givens
 from loopcap.models.local.scripts.interpreter import Step
 from loopcap.models.local.scripts.known import Known, is_new, is_words, without_codes
@@ -40,21 +46,34 @@ class Arguments:
             if check(name, value):
                 args[name] = value
             elif name in signatures.required(self._tool):
-                raise HaltError(f"To go on, ask: Which {name.replace('_', ' ')} should it be?")
+                halt = HaltError(f"To go on, ask: Which {name.replace('_', ' ')} should it be?")
+                if self._may_be_implied(name, value):
+                    raise DoubtError(otherwise=halt)
+                raise halt
         return args
+
+    def _may_be_implied(self, name: str, value: Any) -> bool:
+        """Whether the request may give an amount by way of results, as "two more" does."""
+        task = self._task
+        if task.notebook.progress.is_thought or not (_is_number(value) and task.request.lookups):
+            return False
+        return self._speaks_of(name)
+
+    def _speaks_of(self, name: str) -> bool:
+        has_figure = any(map(str.isdigit, without_codes(self._task.wanted)))
+        return has_figure or self._givens.speaks_of(self._tool, name)
 
     def _is_well_derived(self, name: str, value: Any) -> bool:
         known, wanted = self._known, self._task.wanted
         if not self._acts:
             return True
-        if is_id_name(name):
+        if known.is_key(name, value):
             return not known.has_rivals(value, in_prose=True)
         if not _is_number(value):
             return True
         if is_new(value, known.found):  # Code worked it out.
             return bool(value >= 0 or re.search(r"(?<![\w-])-\d", " ".join([wanted, *known.found])))
-        has_figure = any(map(str.isdigit, without_codes(wanted)))
-        return has_figure or self._givens.speaks_of(self._tool, name)
+        return self._speaks_of(name)
 
     def _is_given(self, name: str, value: Any) -> bool:
         known, said = self._known, [*self._known.told, self._task.wanted]
@@ -62,14 +81,14 @@ class Arguments:
         if not self._acts:  # An optional choice that nobody made would hide what is looked for.
             is_free = name in signatures.required(self._tool) or not isinstance(value, str)
             return is_free or not (is_choice and is_new(value.partition("_")[0][:4], said))
-        if _is_number(value) and not is_id_name(name):
+        if _is_number(value) and not known.is_key(name, value):
             return self._is_given_amount(name, value)
         self._try_on_a_lookup(name, value)
         is_one_word = " " not in str(value)
         if (is_one_word and not is_new(value, said)) or self._was_tested(name, value):
             return True
         if not is_choice:
-            if known.has_rivals(value):
+            if known.has_rivals(value) and not self._task.notebook.progress.is_thought:
                 raise HintError("Code must pick the item.")
             # That today has a date does not choose it, nor does a word in the instructions.
             is_code = is_id_name(name) or (str(value)[:1].isdigit() and not DAY.match(str(value)))
@@ -81,10 +100,12 @@ class Arguments:
         known, givens = self._known, self._givens
         if not (givens.calendar or is_new(value, known.told)):  # "3 May" gives no amount.
             return True
-        is_found = not is_new(value, [*known.found, known.instructions])
-        return givens.has(self._tool, name, value) or (
-            is_found and givens.speaks_of(self._tool, name)
-        )
+        if givens.has(self._tool, name, value):
+            return True
+        if self._task.notebook.progress.is_thought and known.follows_from_results(value):
+            return is_new(value, known.found) or self._speaks_of(name)
+        is_found = value == 1 or not is_new(value, [*known.found, known.instructions])
+        return is_found and givens.speaks_of(self._tool, name)
 
     def _was_tested(self, name: str, value: Any) -> bool:
         """Whether it is a loop's item that a lookup has taken, and that passed a test."""

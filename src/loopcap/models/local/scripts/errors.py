@@ -15,6 +15,16 @@ class PlainHaltError(HaltError):
         super().__init__(text)
 
 
+class DoubtError(Exception):
+    """The model is to think. It is told the text, and `otherwise` holds if it cannot."""
+
+    def __init__(
+        self, text: str = "", otherwise: HaltError | None = None, about: Call | None = None
+    ) -> None:
+        super().__init__(text)
+        self.otherwise, self.about = otherwise or PlainHaltError(), about
+
+
 class SeveralError(PlainHaltError):
     """More than one item fits."""
 
@@ -36,3 +46,7 @@ class FailedError(HintError):
         cause = brief(result.removeprefix("Error: "), 200)
         super().__init__(f"{brief(call_text(call.name, call.args), 200)} fails: {cause}")
         self.call = call
+
+    def halt_if(self, acts: bool) -> None:
+        if acts:
+            raise HaltError("The rest was not done, as that call did not succeed.")

@@ -11,12 +11,16 @@ from loopcap.evidence import unverified
 from loopcap.expressions.values import as_text
 from loopcap.grounding import invented_ids, is_id_name
 from loopcap.models.local import recap
-from loopcap.models.local.scripts import showing
+from loopcap.models.local.request import Call
+from loopcap.models.local.scripts import showing, signatures
 from loopcap.models.local.scripts.task import Task
+from loopcap.text import brief
 
 _CODE = re.compile(r"\b(?:[A-Za-z]{1,12}-?\d[\w-]*|\d{4}-\d\d-\d\d)")
+_FIELD = re.compile(r'"\w+":')
 _SENTENCE_END = re.compile(r"\n|(?<=[.;]) ")
 _SHORT = 200
+_UNREAD = 3
 
 
 class Known:
@@ -60,14 +64,34 @@ class Known:
             return any(len(self._said & _starts(item)) >= best for item in others)
         return False
 
-    def has_better_rival(self, value: Any) -> bool:
-        """Whether its item has none of the request's telling words, and another has some."""
+    def better_rival(self, value: Any) -> str:
+        """Return an item of its kind with all of the request's words that its own has, and more."""
         asked = {word for word in _starts(self._wanted) if len(word) > 3 and word.isalpha()}
-        for own, others in self._items(value):
-            telling = asked - set.intersection(*map(_starts, [*own, *others]))
-            is_named = any(telling & _starts(item) for item in own)
-            return not is_named and any(telling & _starts(item) for item in others)
-        return False
+        is_code = isinstance(value, str) and _CODE.fullmatch(value) and is_new(value, self.told)
+        if not (own := [item for each, _ in self._items(value) for item in each if is_code]):
+            return ""
+        named = asked & _starts(_FIELD.sub("", " ".join(own)))
+        alike = re.compile(rf"(?<![\w-]){_alike(value).pattern}(?![\w-])")
+        listed = (item for result in self._results for item in _listed(result, alike))
+        rivals = (i for i in listed if i not in own and alike.search(i))
+        return brief(
+            next((i for i in rivals if named < asked & _starts(_FIELD.sub("", i))), ""), _SHORT
+        )
+
+    def is_key(self, name: str, value: Any) -> bool:
+        """Whether it names a thing, as an id does. A record's first field usually does."""
+        first = f"{{{json.dumps(name)}:{json.dumps(value)},"
+        return is_id_name(name) or any(first in text.replace(" ", "") for text in self.found)
+
+    def follows_from_results(self, amount: float) -> bool:
+        """Whether a figure of the results gives it, with one other figure at most."""
+        found = _figures(" ".join(self.found))
+        others = {0, *found, *_figures(self._wanted)}
+        shares = (b * by for b in _figures(self._wanted) for by in (0.01, -0.01))
+        factors = {*others, *(base + share for share in shares for base in (0, 1))}
+        reached = {x for a in found for b in others for x in (a + b, abs(a - b))}
+        reached |= {a * factor for a in found for factor in factors}
+        return any(abs(each - amount) < 0.01 for each in reached)
 
     def unmet_name(self, args: Sequence[str]) -> str:
         """Return a name in the request that no call and no result has held, if there is one."""
@@ -94,13 +118,35 @@ class Known:
         """For each result that lists the value, yield the items that hold it, and the others."""
         if isinstance(value, str | int) and not isinstance(value, bool):
             named = re.compile(rf"(?<![\w-]){re.escape(str(value))}(?![\w-])")
-            alike = re.compile(re.sub(r"\d+", r"\\d+", re.escape(str(value))))
+            alike = _alike(value)
             for result in self._results:
                 items = (
                     list(_listed(result, alike)) if isinstance(result, str) or not in_prose else []
                 )
                 if own := list(filter(named.search, items)):
                     yield own, [item for item in items if not named.search(item)]
+
+
+def unread(task: Task, about: Call | None) -> list[Call]:
+    """Return a few lookups not yet tried whose every key is settled, by a call or a lone record."""
+    notebook, keys = task.notebook, dict[str, Any]()
+    for call in notebook.calls:
+        match showing.value(notebook.text(call)):
+            case [dict(record)] | dict(record):
+                keys |= {name: value for name, value in record.items() if _is_code(value)}
+    keys |= {k: v for k, v in about.args.items() if _is_code(v)} if about else {}
+    tried = {call.name for call in notebook.calls}
+    needs = {t["name"]: signatures.required(t) for t in task.request.lookups}
+    ready = [name for name in needs if name not in tried and keys.keys() >= {*needs[name]}]
+    return [Call(name, {key: keys[key] for key in needs[name]}) for name in ready[:_UNREAD]]
+
+
+def _is_code(value: Any) -> bool:
+    return type(value) is int or (isinstance(value, str) and not is_words(value))
+
+
+def _alike(value: Any) -> re.Pattern[str]:
+    return re.compile(re.sub(r"\d+", r"\\d+", re.escape(str(value))))
 
 
 def _listed(value: Any, alike: re.Pattern[str]) -> Iterator[str]:
@@ -111,6 +157,10 @@ def _listed(value: Any, alike: re.Pattern[str]) -> Iterator[str]:
     elif isinstance(value, dict):
         lists = (each for each in value.values() if isinstance(each, list))
         yield from (item for each in lists for item in _listed(each, alike))
+
+
+def _figures(text: str) -> set[float]:
+    return set(map(float, re.findall(r"\d+(?:\.\d+)?", without_codes(text))))
 
 
 def _starts(text: str) -> set[str]:

@@ -24,6 +24,7 @@ class Lenient(Evaluator):
         self.records: list[Any] = []  # those whose fields were read, in that order
         self.added: list[str] = []  # different fields that were added up
         self.has_compared = False  # figures, which code does better than any reading
+        self.limits: list[Any] = []  # that the script wrote for those comparisons
 
     def value(self, node: ast.expr) -> Any:
         if isinstance(node, ast.Name) and node.id not in self.names:  # It may have misspelt one.
@@ -43,7 +44,9 @@ class Lenient(Evaluator):
         if (verdict := self._read_test(node)) is not None:
             return verdict
         if isinstance(node, ast.Compare):
-            self.has_compared |= isinstance(node.ops[0], ast.Lt | ast.LtE | ast.Gt | ast.GtE)
+            if isinstance(node.ops[0], ast.Lt | ast.LtE | ast.Gt | ast.GtE):
+                self.has_compared = True
+                self.limits += [n.value for n in node.comparators if isinstance(n, ast.Constant)]
             return super().truth(node)
         return bool(self.value(node))  # The model has seen what it is.
 

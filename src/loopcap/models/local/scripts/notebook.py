@@ -1,10 +1,12 @@
 """What the model has written for one request, and what came of its calls.
 
-A request is worked through from the top on every turn. Whatever the model wrote before is read
-from here, so the work takes the same course up to the first call that has no result yet.
+It is kept with each reply, so the next turn takes the work up where this one left it.
 """
 
+import re
 from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import asdict, dataclass, field
 from hashlib import blake2b
 from typing import Any
 
@@ -22,6 +24,26 @@ class CallsWanted(Exception):
         self.calls = calls
 
 
+@dataclass
+class Progress:
+    lines: list[str] = field(default_factory=list)  # of the script, or of the last thought
+    awaited: str | None = None  # the indent of a result that the model wants to see
+    parts: int = 0
+    mistakes: int = 0
+    thoughts: int = 0
+    is_doubted: bool = False  # some script of this request was
+    is_thought: bool = False  # the lines are a thought's
+    results_shown: int = 0  # at the start of the script
+    refused: list[str] = field(default_factory=list)  # tools that it added of its own accord
+    spent: list[str] = field(default_factory=list)  # actions that ran before the last doubt
+    halt: str = ""
+
+    @property
+    def called(self) -> set[str]:
+        code = (line for line in self.lines if not line.lstrip().startswith("#"))
+        return {name for line in code for name in re.findall(r"(\w+)\(", line)}
+
+
 class Notebook:
     def __init__(self, request: Request) -> None:
         replies = [m for m in request.since_request if isinstance(m, AIMessage)]
@@ -31,8 +53,7 @@ class Notebook:
         self.skipped: list[str] = []  # actions that the model meant to take, each with the cause
         self.computed: list[str] = []  # by code, from results
         self.figure = ""  # that its last line worked out
-        self.script = ""
-        self.refused: list[str] = []  # tools that it added of its own accord
+        self.progress = Progress(**deepcopy(kept.get("progress", {})))
         self.calls: list[Call] = []  # that were made
         self._written: dict[str, str] = dict(kept.get("written", {}))
         self._states: dict[str, str] = dict(kept.get("states", {}))
@@ -76,8 +97,9 @@ class Notebook:
 
     def fields(self) -> dict[str, Any]:
         kept = {"written": self._written, "states": self._states, "changed": self._changed}
-        told = {"skipped": self.skipped, "computed": self.computed, "script": self.script}
-        return {KEY: kept | told | {"figure": self.figure}}
+        told = {"skipped": self.skipped, "computed": self.computed, "figure": self.figure}
+        script = "\n".join(self.progress.lines)
+        return {KEY: kept | told | {"progress": asdict(self.progress), "script": script}}
 
 
 def _key(call: Call) -> str:

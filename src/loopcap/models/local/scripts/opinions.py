@@ -17,12 +17,15 @@ _LEAST_ODDS, _FOR_ITS_OWN_WORD = -1, 3
 _IN_A_LOOP = ", and likewise for each other that is meant"  # This also lifts near tools a little.
 
 
-def is_asked_for(task: Task, step: Step, subject: str, doubt: float) -> bool:
-    """`subject` is the record behind the call's ids, which say nothing themselves."""
+def margin(task: Task, step: Step, subject: str) -> float:
+    """Return log odds that are above 0 if the tool seems to be asked for.
+
+    `subject` is the record behind the call's ids, which say nothing themselves.
+    """
     call, is_looped = step.call, bool(step.place.items)
     subject = f"{subject or 'this one'}{_IN_A_LOOP}" if is_looped else subject
 
-    def check() -> bool:
+    def weigh() -> str:
         about = brief(task.tools[identifier(call.name)]["description"], 300)
         made = brief(call_text(call.name, call.args), 300) + (subject and f" for {subject}")
         said = task.wanted if recap.exchanges(task.request) else recap.asked(task.request)
@@ -31,9 +34,9 @@ def is_asked_for(task: Task, step: Step, subject: str, doubt: float) -> bool:
             for way, request in zip(primers.ASKING, (said, task.wanted), strict=True)
         )
         odds += _FOR_ITS_OWN_WORD * _shares_a_verb(call.name, task.wanted)
-        return odds > _LEAST_ODDS + doubt + is_looped
+        return f"{odds - _LEAST_ODDS - is_looped:.2f}"
 
-    return task.notebook.confirms(f"{call.name} is asked for", check)
+    return float(task.notebook.recall(f"odds of {call.name}", weigh))
 
 
 def _shares_a_verb(tool: str, wanted: str) -> bool:

@@ -326,6 +326,18 @@ boost it if it is false that the tank is low | | set_pump(mode="boost") | Is it 
 """.replace("| |", "|  |").splitlines()
 ]
 
+THINKING = "You handle a user's request with these functions. Think briefly."
+WHAT_NEXT = (
+    "Which calls come next? Never guess a value: look it up first. If no function does what is "
+    "asked, or the request's condition is not met, make no call."
+)
+NEXT_CODE = "Next calls (or `pass`):\n```python\n"
+IS_RIGHT = (
+    "Proposed call: {call}\nWhat it does: {about}\n\n"
+    "Did the user ask for this call, with these values, as all or one part of the request? "
+    "Answer Yes or No."
+)
+
 FIGURES = """\
 The days, clock times and other numbers that a request itself states are listed, \
 in English and in digits.

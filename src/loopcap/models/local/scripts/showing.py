@@ -26,7 +26,7 @@ def app(request: Request) -> str:
 
 
 def opening(request: Request, calendar: str, wanted: str) -> str:
-    lines = [*_earlier(request), f"Request: {recap.asked(request)}{calendar}", f"Wanted: {wanted}"]
+    lines = [*earlier(request), f"Request: {recap.asked(request)}{calendar}", f"Wanted: {wanted}"]
     return "".join(f"# {line}\n" for line in lines)
 
 
@@ -49,7 +49,7 @@ def gave(call: Call, text: str) -> str:
     return f"{brief(signatures.written(call), 300)} gave {recap.readable(text)[:3000]}"
 
 
-def _earlier(request: Request) -> Iterator[str]:
+def earlier(request: Request) -> Iterator[str]:
     for exchange in recap.exchanges(request):
         parts = [brief(exchange[0].text, 500)]
         for call, found in list(recap.answered(exchange))[-2:]:

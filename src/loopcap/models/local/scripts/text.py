@@ -1,7 +1,7 @@
 """A script's text, in which each result stands as a comment under its call."""
 
 import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from loopcap.models.local.scripts import showing, signatures
 from loopcap.models.local.scripts.interpreter import Step
@@ -9,9 +9,9 @@ from loopcap.models.local.scripts.showing import MARK
 
 
 class Script:
-    def __init__(self) -> None:
-        self.lines: list[str] = []
-        self.tree: Sequence[ast.stmt] = ()  # as it was when a part was last added
+    def __init__(self, lines: list[str]) -> None:
+        self.lines = lines  # changed in place
+        self.tree = ast.parse(str(self)).body  # as it was when a part was last added
 
     def __str__(self) -> str:
         return "".join(f"{line}\n" for line in self.lines)

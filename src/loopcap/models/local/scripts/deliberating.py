@@ -1,0 +1,80 @@
+"""Going on from a script that is in doubt: read more, or think, and then write it anew."""
+
+from loopcap.models.local.request import Call
+from loopcap.models.local.scripts import showing, signatures
+from loopcap.models.local.scripts.errors import DoubtError, FailedError, PlainHaltError
+from loopcap.models.local.scripts.gates import Gates
+from loopcap.models.local.scripts.interpreter import Interpreter
+from loopcap.models.local.scripts.known import unread
+from loopcap.models.local.scripts.showing import MARK
+from loopcap.models.local.scripts.task import Task
+from loopcap.models.local.scripts.thoughts import Thinker, parsed
+
+_THOUGHTS = 3
+
+
+class Deliberation:
+    def __init__(self, task: Task, thinker: Thinker, gates: Gates) -> None:
+        self._task, self._thinker, self._gates = task, thinker, gates
+        self._progress = task.notebook.progress
+
+    def begin(self, doubt: DoubtError) -> None:
+        """Most often a fact is missing, and a lookup costs less than a thought."""
+        task, progress = self._task, self._progress
+        progress.is_doubted = progress.is_thought = True
+        progress.spent = [call.name for call in task.notebook.calls if task.acts(call.name)]
+        if not self._thinker.sees_all or progress.thoughts == _THOUGHTS:
+            raise doubt.otherwise
+        if calls := unread(task, doubt.about):
+            progress.awaited = ""
+            raise task.notebook.sending(calls)
+        progress.thoughts += 1
+        progress.lines, progress.awaited = self._thinker.next_lines(str(doubt)), None
+
+    def follow(self) -> Interpreter | None:
+        """Return the thought's pass, or None if a new script is to go on from its results."""
+        task, progress = self._task, self._progress
+        if progress.awaited is not None:  # Its other lines could only guess at those results.
+            self._start_anew()
+            return None
+        try:
+            done = self._sent()
+        except ValueError as mistake:
+            raise DoubtError(str(mistake)) from None
+        has_acted = any(task.acts(step.call.name) for step in done.made)
+        if has_acted and self._gates.left_undone and not task.question:
+            raise DoubtError("If a part of the request is not yet done, do it.")
+        if has_acted or progress.spent or done.printed or task.question:
+            return done
+        if progress.results_shown == len(task.notebook.calls):
+            raise PlainHaltError
+        self._start_anew()
+        return None
+
+    def _sent(self) -> Interpreter:
+        task, progress = self._task, self._progress
+        while True:
+            done = Interpreter(task, parsed(progress.lines))
+            looks = any(not task.acts(step.call.name) for step in done.due)
+            progress.awaited = "" if looks else None
+            if not self._gates.send(done):
+                break
+        if isinstance(done.mistake, FailedError):
+            done.mistake.halt_if(task.acts(done.mistake.call.name))
+        if done.mistake:
+            raise done.mistake
+        return done
+
+    def _start_anew(self) -> None:
+        """Open a script with the results so far. It would imitate its slips and dead ends."""
+        notebook, progress = self._task.notebook, self._progress
+        done = [call for call in notebook.calls if notebook.state(call) == "done"]
+        useful = [call for call in done if showing.value(notebook.text(call)) != []] or done
+        progress.lines = [line for pair in enumerate(useful, 1) for line in self._lines(*pair)]
+        progress.is_thought, progress.awaited = False, None
+        progress.parts = progress.mistakes = 0
+        progress.results_shown = len(notebook.calls)
+
+    def _lines(self, number: int, call: Call) -> list[str]:
+        result = showing.result(self._task.notebook.text(call))
+        return [f"found{number} = {signatures.written(call)}", f"{MARK} {result}"]

@@ -1,0 +1,74 @@
+"""The model's slow reading: it thinks aloud over the request and every result.
+
+A thought takes ten times as long as a line of a script, so it is kept for what is in doubt.
+"""
+
+import ast
+from functools import partial
+
+from loopcap.models.local import recap
+from loopcap.models.local.engine import WITH_TOOLS, Turn
+from loopcap.models.local.request import Call
+from loopcap.models.local.scripts import primers, showing, signatures
+from loopcap.models.local.scripts.task import Task
+from loopcap.text import brief, identifier
+
+_THOUGHT_TOKENS, _CODE_TOKENS = 330, 160
+_IN_SIGHT = 3000  # characters of results
+
+
+class Thinker:
+    def __init__(self, task: Task, calendar: str) -> None:
+        self._task, self._calendar = task, calendar
+
+    @property
+    def sees_all(self) -> bool:
+        """Shown a part of the results, it would pick from that part."""
+        notebook = self._task.notebook
+        return sum(len(notebook.text(call)) for call in notebook.calls) <= _IN_SIGHT
+
+    def next_lines(self, objection: str = "") -> list[str]:
+        """Return the code that should come next. One thought serves until there is news."""
+        task = self._task
+        lookups = sum(not task.acts(call.name) for call in task.notebook.calls)
+        topic = f"thought after {lookups} lookups: {objection}"
+        return task.notebook.recall(topic, partial(self._code, objection)).splitlines()
+
+    def approves(self, call: Call, least: float) -> bool:
+        """Whether the log odds that the user asked for this very call are above `least`."""
+        task = self._task
+
+        def check() -> bool:
+            about = brief(task.tools[identifier(call.name)]["description"], 300)
+            asked = primers.IS_RIGHT.format(call=brief(signatures.written(call), 400), about=about)
+            return task.session.odds(WITH_TOOLS, self._thought(asked), "Yes", "No") > least
+
+        return task.notebook.confirms(f"{call} is right", check)
+
+    def _code(self, objection: str) -> str:
+        session = self._task.session
+        prompt = self._thought(f"{objection} {primers.WHAT_NEXT}".strip()) + primers.NEXT_CODE
+        done = session.fill(WITH_TOOLS, prompt, session.written + _CODE_TOKENS, stop=["```"])
+        return "" if done.cut else done.text
+
+    def _thought(self, question: str) -> str:
+        """Return a prompt that ends in the model's thought on the question."""
+        task, session = self._task, self._task.session
+        request, notebook = task.request, task.notebook
+        app = [*map(signatures.signature, request.allowed), *recap.instructions(request)]
+        made = [showing.gave(call, notebook.text(call)).strip() for call in notebook.calls]
+        shown = [*showing.earlier(request), f"Request: {recap.asked(request)}{self._calendar}"]
+        shown += ["", "Calls made so far:", *(made or ["none"]), "", question]
+        turns: list[Turn] = [
+            {"role": "system", "content": "\n".join([primers.THINKING, *app])},
+            {"role": "user", "content": "\n".join(shown)},
+        ]
+        return session.thought(WITH_TOOLS, turns, _THOUGHT_TOKENS)
+
+
+def parsed(lines: list[str]) -> list[ast.stmt]:
+    """Return the statements of a thought's code. Raise ValueError if it is not Python."""
+    try:
+        return ast.parse("\n".join(lines)).body
+    except (SyntaxError, RecursionError, MemoryError):
+        raise ValueError("Write only calls, one on each line.") from None

@@ -1,0 +1,40 @@
+"""One request, from its script to the notes for its answer."""
+
+from loopcap.models.local.scripts import account
+from loopcap.models.local.scripts.deliberating import Deliberation
+from loopcap.models.local.scripts.errors import DoubtError, HaltError, PlainHaltError
+from loopcap.models.local.scripts.following import Follower
+from loopcap.models.local.scripts.gates import Gates
+from loopcap.models.local.scripts.givens import Givens
+from loopcap.models.local.scripts.interpreter import Interpreter
+from loopcap.models.local.scripts.task import Task
+from loopcap.models.local.scripts.thoughts import Thinker
+from loopcap.models.local.scripts.writing import Writer
+
+
+def work_on(task: Task) -> list[str] | str:
+    """Return notes for the answer, or the answer. Until then, each turn ends in CallsWanted."""
+    givens, progress = Givens(task), task.notebook.progress
+    writer = Writer(task, givens.calendar)
+    try:
+        if progress.halt:  # The answer was sent back.
+            raise HaltError(progress.halt)
+        done = _worked(task, givens, writer)
+    except HaltError as halt:
+        progress.halt = str(halt)
+        notes = account.notes(task, Interpreter(task, ()), writer.uses)
+        return str(halt) if isinstance(halt, PlainHaltError) and len(notes) == 1 else notes
+    return account.notes(task, done, writer.uses)
+
+
+def _worked(task: Task, givens: Givens, writer: Writer) -> Interpreter:
+    thinker = Thinker(task, givens.calendar)
+    gates = Gates(task, givens, thinker, writer.uses)
+    deliberation = Deliberation(task, thinker, gates)
+    while True:
+        try:
+            if task.notebook.progress.is_thought and (done := deliberation.follow()):
+                return done
+            return Follower(task, writer, gates).follow()
+        except DoubtError as doubt:
+            deliberation.begin(doubt)
