@@ -2,6 +2,7 @@
 
 import importlib
 from contextlib import suppress
+from dataclasses import replace
 from types import SimpleNamespace as Hook
 
 import pytest
@@ -374,3 +375,46 @@ def test_a_bare_list_of_figures_is_sent_back_once(ask):
     rows, total = (f"""SQL: SELECT {what} {ORDERS}""" for what in ('"qty"', 'SUM("qty")'))
     assert ask("What qty was ordered?", rows, total).output["value"] == 16
     assert ask("What qty was ordered?", rows, rows).output["value"] == "2; 1; 10; 3"
+
+
+class Thinking(ScriptedModel):
+    def describe(self):
+        return replace(WEAK, thinking=True)
+
+    def _generate(self, messages, stop=None, run_manager=None, **options):
+        reply = super()._generate(messages, stop, run_manager, **options)
+        thinks = reply.generations[0].text.startswith("(thinks) ")
+        assert thinks is bool(options.get("thought_tokens"))
+        text = reply.generations[0].text.removeprefix("(thinks) ")
+        return ChatResult(generations=[ChatGeneration(message=AIMessage(text))])
+
+
+BIRCH = f"""Notes: qty\nSQL: SELECT SUM("qty") {ORDERS} WHERE "client" = 'Birch'"""
+
+
+@pytest.mark.parametrize(
+    "replies",
+    [
+        [BIRCH, "Yes"],
+        [BIRCH, "No", "(thinks) Yes"],
+        [BIRCH, "No", "(thinks) No", f"(thinks) {BIRCH}"],
+        ["Notes: none\nNot stated", f"(thinks) {BIRCH}", "Yes"],
+    ],
+)
+def test_a_model_that_can_think_does_so_only_after_a_doubt(folder, db, replies):
+    with Thinking(*replies) as model:
+        outcome = docs_agent(folder, model=model, db=db).run("What qty did Birch order?")
+    assert outcome.output["value"] == 1
+
+
+def test_groups_come_with_the_largest_first(ask):
+    outcome = ask("qty by client", f'SQL: SELECT SUM("qty") {ORDERS} GROUP BY "client"')
+    assert outcome.answer.startswith("O'Hare (12); Cole (3); Birch (1)")
+
+
+def test_a_follow_up_need_not_use_the_figure_that_it_refers_to(folder, db):
+    total = f'Notes: qty\nSQL: SELECT SUM("qty") {ORDERS}'
+    with Small(total, "Question: How much of the 16 qty did Birch order?", BIRCH) as model:
+        agent = docs_agent(folder, model=model, db=db)
+        agent.run("What qty was ordered?", thread_id="t")
+        assert agent.run("How much of that by Birch?", thread_id="t").output["value"] == 1

@@ -171,6 +171,12 @@ def bare_figures(
     return None
 
 
+def overlooked_table(tables: Sequence[TableOutline]) -> str | None:
+    """Object to giving up when a table has a value that the question names."""
+    named = (value for table in tables for column in table.columns for value in column.named)
+    return next((f"A table has rows for {value!r}." for value in named), None)
+
+
 def _years(text: str) -> list[str]:
     return [figure.value for figure in figures(text) if figure.kind == "year"]
 

@@ -50,7 +50,7 @@ def grammar(tables: Sequence[TableOutline], *, may_copy: bool, may_calculate: bo
     """Hold a reply to notes and one call."""
     calls = [f'"{SUMMARY}"', f'"{NOT_STATED}"']
     calls += ['"Answer: " line'] * may_copy + ['"SQL: " sql'] * bool(tables)
-    calls += ['"Calc: " formula (relation formula)?'] * may_calculate
+    calls += ['"Calc: " formula (" " [<>] "="? " " formula)?'] * may_calculate
     rules = [f'root ::= "Notes: " line "\\n" ({" | ".join(calls)})', _ARITHMETIC]
     if tables:
         columns = dict.fromkeys(_name(column.name) for table in tables for column in table.columns)

@@ -146,6 +146,18 @@ Answer: 12 (6 * 2)
 )
 
 
+JUDGE = Prompt(
+    "You check an answer against the files that it comes from. A program did the arithmetic and "
+    "went through every row of a table, so judge only whether the right facts were taken and the "
+    "right thing was worked out. Think briefly."
+)
+
+
+def to_judge(shown: str, source: str, answer: str) -> str:
+    doubt = "Is that answer right, and is it the very thing that the question asks for?"
+    return f"{shown}\n\nAnswer: {answer}\nFrom: {source}\n\n{doubt} Reply Yes or No."
+
+
 def to_confirm(source: str, question: str, answer: str) -> str:
     return f"Source: {source}\nQuestion: {question}\nAnswer: {answer}\n{_DOUBT}"
 

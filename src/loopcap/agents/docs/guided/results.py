@@ -21,6 +21,7 @@ from loopcap.agents.docs.excerpts import pieces_of
 from loopcap.agents.docs.figures import SCALES, figures
 from loopcap.agents.docs.passages import Passage
 from loopcap.agents.docs.steps import REFERENCE
+from loopcap.agents.docs.tables.formulas import is_formula
 from loopcap.agents.docs.tables.sql import Program
 from loopcap.agents.docs.tools import parsed
 from loopcap.agents.docs.words import terms
@@ -115,6 +116,8 @@ def _part(call: Evidence, names_only: bool, passages: Sequence[Passage]) -> Answ
         return Answer(worked(call, _unit(str(call.args["expression"]), passages)), value_of(call))
     data = parsed(call.result)
     if groups := data.get("groups"):
+        if not ("order" in call.args or names_only or is_formula(call.args["group_by"])):
+            groups = sorted(groups, key=_size, reverse=True)  # It may have been asked which leads.
         rows = [
             [
                 g["group"] or "(blank)",
@@ -136,6 +139,10 @@ def _part(call: Evidence, names_only: bool, passages: Sequence[Passage]) -> Answ
     # The citation may be too long to show all of these.
     cut = [note for note in data.get("notes", ()) if len(rows) > 8]
     return Answer(" ".join([text, *cut]), value)
+
+
+def _size(group: Mapping[str, str]) -> Decimal:
+    return Decimal(group["value"]) if re.fullmatch(r"-?[\d.]+", group["value"]) else Decimal(0)
 
 
 def _unit(expression: str, passages: Sequence[Passage]) -> str:

@@ -22,8 +22,10 @@ Ask = Callable[[ModelRequest], Awaitable[AIMessage]]
 
 _ATTEMPTS = 2
 _MAX_TOKENS = 220
+_THINK = {"thought_tokens": 300}
 # Added to the log odds that an answer is confirmed. A yes or no is often implied, and not stated.
 _FOR_WORDS, _FOR_A_VERDICT = 0.5, 3
+_SURELY = 2  # Below these log odds, a model that can think is asked to.
 
 
 @dataclass
@@ -106,9 +108,13 @@ class Guide:
         refused = state.replies[-1] if len(state.objections) > state.reviews else ""
         has_figures = any(numbers(passage.text) for passage in self.passages)
         is_for_table = bool(self.tables) and (not has_figures or "\nCalc: " in refused)
-        may_copy = bool(self.passages) and not re.search(r"\n(Answer|Calc): ", refused)
+        may_copy, shown, more = bool(self.passages), self.exchange(), {}
+        if refused and self.ctx.profile.thinking:  # Shown its mistake, it would repeat it.
+            shown[1 + 2 * state.reviews :], more = [], _THINK
+        elif re.search(r"\n(Answer|Calc): ", refused):
+            may_copy = False
         grammar = forms.grammar(self.tables, may_copy=may_copy, may_calculate=not is_for_table)
-        said = await self.say(prompts.CHOOSE, self.exchange(), grammar)
+        said = await self.say(prompts.CHOOSE, shown, grammar, **more)
         self.ctx.notice(f"The model wrote: {brief(said, 600)}")
         return said
 
@@ -117,6 +123,8 @@ class Guide:
         kind, _, text = call.partition(": ")
         question, passages = self.state.question, self.passages
         if kind == forms.NOT_STATED or text.lower().startswith(forms.NOT_STATED.lower()):
+            if self.ctx.profile.thinking and not self.state.objections:
+                self.object_once(checks.overlooked_table(self.tables))
             return self.nothing
         if kind == forms.SUMMARY:
             return await self.summary()
@@ -153,7 +161,7 @@ class Guide:
         if objection := (
             checks.unbacked_figures(steps, question, self.passages)
             or checks.idle_call(steps, self.tables, self.passages)
-            or checks.unused_part(steps, question, self.tables, self.passages)
+            or checks.unused_part(steps, self.without_last_answer(), self.tables, self.passages)
         ):
             raise RefusedError(objection)
         # "women" may well mean 'F', so a model that is asked again and insists is believed.
@@ -170,10 +178,20 @@ class Guide:
             return await self.verdict(results.comparison(had[1]), answer)
         if [step.tool for step in steps] == ["query"]:
             self.object_once(checks.bare_figures(steps[0], parsed(had[1].result), self.tables))
+            queries = [reply.rpartition("\n")[2] for reply in self.state.replies[-2:]]
+            if self.ctx.profile.thinking and queries[1:] == queries[:1]:
+                return answer  # It came to the same query again, by thought.
             return await self.confirmed(answer, _FOR_WORDS)
         is_from_prose = answer.cited and not any(" | " in p.text for p in self.passages)
         is_sum = all(step.tool == "calc" for step in steps)
         return await self.confirmed(answer, _FOR_WORDS) if is_from_prose and is_sum else answer
+
+    def without_last_answer(self) -> str:
+        """A follow-up may be restated with a figure that only tells what "that" is."""
+        *earlier, last = (message.text for message in self.ctx.conversation)
+        told = numbers(earlier[-1].split("\n\n")[0]) - numbers(last) if earlier else set()
+        words = self.state.question.split(" ")
+        return " ".join(word for word in words if not numbers(word) & told)
 
     def object_once(self, objection: str | None) -> None:
         if objection and objection not in self.state.objections:
@@ -181,10 +199,17 @@ class Guide:
 
     async def confirmed(self, answer: Answer, trust: float) -> Answer:
         """With only its source in sight, the model can tell a near fact from the answer."""
+        question, text = self.state.question, brief(answer.text, 200)
         source = results.in_context(answer.cited[:4], self.passages)
-        asked = prompts.to_confirm(source, self.state.question, brief(answer.text, 200))
-        bias = [["Yes", trust]]
-        if await self.say(prompts.CONFIRM, [HumanMessage(asked)], forms.YES_OR_NO, bias) == "No":
+        can_think = self.ctx.profile.thinking
+        asked = [HumanMessage(prompts.to_confirm(source, question, text))]
+        bias = [["Yes", trust - _SURELY * can_think]]
+        said = await self.say(prompts.CONFIRM, asked, forms.YES_OR_NO, logit_bias=bias)
+        if said == "No" and can_think:
+            shown = forms.shown(question, self.passages, self.tables)
+            asked = [HumanMessage(prompts.to_judge(shown, source, text))]
+            said = await self.say(prompts.JUDGE, asked, forms.YES_OR_NO, **_THINK)
+        if said == "No":
             raise RefusedError("That does not answer the question.")
         return answer
 
@@ -220,11 +245,11 @@ class Guide:
         prompt: prompts.Prompt,
         messages: Sequence[BaseMessage],
         grammar: str = "",
-        bias: Sequence[object] = (),
+        **more: object,
     ) -> str:
         fixed = prompt.turns
-        options = {"max_tokens": _MAX_TOKENS, "fixed_turns": len(fixed)}
-        held = {name: part for name, part in (("grammar", grammar), ("logit_bias", bias)) if part}
+        options = {"max_tokens": _MAX_TOKENS, "fixed_turns": len(fixed), **more}
+        held = {"grammar": grammar} if grammar else {}
         request = ModelRequest(prompt.instructions, [*fixed, *messages], options=options | held)
         reply = await self.ask(request)
         is_cut = reply.response_metadata.get("finish_reason") == "length"
