@@ -15,6 +15,10 @@ class SmallModel(ScriptedModel):
         return WEAK
 
 
+def form(listed, names="none", error="none", time="none"):
+    return f"Names: {names}\nError: {error}\nTime: {time}\nWants: it\nList: {listed}\n\n"
+
+
 def junit(time="", **tests):
     cases = "".join(f'<testcase name="{name}">{CASES[m]}</testcase>' for name, m in tests.items())
     return f'<testsuite timestamp="{time}">{cases}</testsuite>'

@@ -8,10 +8,10 @@ from loopcap.agents import qa_agent
 from loopcap.agents.qa.hook import CANNOT_TELL
 from loopcap.agents.qa.names import Names
 from loopcap.testing import ScriptedModel, call
-from tests.qa.helpers import SmallModel, junit, write
+from tests.qa.helpers import SmallModel, form, junit, write
 
 QUESTION = "Is login_redirect flaky or genuinely broken? Compare it with checkout_pay."
-BOTH = 'inspect(test="login_redirect", test="checkout_pay")'
+BOTH = form("named_tests", "login_redirect; checkout_pay")
 TINY = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
 NAMES = Names(
     [
@@ -74,7 +74,7 @@ def test_a_hosted_models_words_are_never_shown_in_place_of_the_results(db):
 
 
 @pytest.mark.parametrize("kind", [ScriptedModel, SmallModel])
-@pytest.mark.parametrize("said", ["All is well, so ship.", "unrelated()", "flaky(env=x)", "7"])
+@pytest.mark.parametrize("said", ["All is well, so ship.", form("unrelated"), "List: x", "7"])
 def test_an_answer_with_nothing_looked_up_is_not_shown(db, kind, said):
     assert qa_agent(sample=True, model=kind(said), db=db).run("Can we ship?").answer == CANNOT_TELL
 
@@ -105,14 +105,16 @@ def test_a_users_hook_reviews_the_real_answer(db):
 
 
 def test_a_follow_up_may_name_a_test_of_the_last_answer(db):
-    model = SmallModel("broken()", 'inspect(test="checkout_pay")')
+    model = SmallModel(form("broken"), form("named_tests", "checkout_pay"))
     agent = qa_agent(sample=True, model=model, db=db)
     agent.run("What is broken?", thread_id="t")
     assert agent.run("Why?", thread_id="t").answer.startswith("checkout_pay is broken.")
 
 
 def test_a_follow_ups_list_is_not_narrowed_to_the_last_answer(db):
-    agent = qa_agent(sample=True, model=SmallModel("broken()", 'flaky(test="checkout_pay")'), db=db)
+    agent = qa_agent(
+        sample=True, model=SmallModel(form("broken"), form("flaky", "checkout_pay")), db=db
+    )
     agent.run("What is broken?", thread_id="t")
     assert "- login_redirect: flaky" in agent.run("And flaky?", thread_id="t").answer
 
@@ -122,13 +124,15 @@ def test_a_follow_ups_list_is_not_narrowed_to_the_last_answer(db):
     [("login_timeouts", "No test is called login_timeouts."), ("cart_subtotals", "cart_total?")],
 )
 def test_an_unknown_name_gets_advice(db, name, answer):
-    agent = qa_agent(sample=True, model=SmallModel(f'inspect("{name}")'), db=db)
+    agent = qa_agent(sample=True, model=SmallModel(form("named_tests", name)), db=db)
     assert answer in agent.run(f"Is {name} flaky?").answer
 
 
 def test_a_long_list_is_cut_and_says_so(db, tmp_path):
     report = write(tmp_path / "r.xml", junit(**{f"t_{n}": "f" for n in range(12)}))
-    answer = qa_agent(report, model=SmallModel("failing()"), db=db).run("What is red?").answer
+    answer = (
+        qa_agent(report, model=SmallModel(form("failing_now")), db=db).run("What is red?").answer
+    )
     assert answer.startswith("12 tests failing in the latest run:\n- t_0: unsure")
     assert "\nAnd 2 more.\n" in answer
 
@@ -167,12 +171,8 @@ def test_real_inference_is_held_to_one_call(loopcap):
 @pytest.mark.parametrize(
     ("reply", "args"),
     [
-        ("# Wants: flaky tests\nflaky()", {"test": "login_redirect"}),
-        ('# Wants: flaky tests\nflaky(exclude="login_redirect")', {"test": "login_redirect"}),
-        (
-            '# Wants: not login_redirect\nflaky(exclude="login_redirect")',
-            {"exclude": "login_redirect"},
-        ),
+        (form("flaky"), {"test": "login_redirect"}),
+        (form("flaky", "not login_redirect"), {"exclude": "login_redirect"}),
     ],
 )
 def test_a_name_that_the_history_knows_is_a_filter_unless_it_is_ruled_out(db, reply, args):

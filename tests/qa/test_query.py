@@ -6,7 +6,7 @@ import pytest
 from loopcap.agents import qa_agent
 from loopcap.agents.qa.tools import FIND
 from loopcap.testing import ScriptedModel, call
-from tests.qa.helpers import SmallModel, junit, read, write
+from tests.qa.helpers import SmallModel, form, junit, read, write
 
 # Five runs on main, a day apart and up to today, then one on a branch. t and k are errors.
 HISTORY = {
@@ -192,17 +192,17 @@ def test_the_agent_does_not_apply_a_made_up_filter(db, history):
 
 @pytest.fixture
 def ask(db, history):
-    return lambda question, line: qa_agent(history, model=SmallModel(line), db=db).run(question)
+    return lambda question, *forms: qa_agent(history, model=SmallModel(*forms), db=db).run(question)
 
 
 @pytest.mark.parametrize(
     ("question", "line", "filters"),
     [
-        ("Which tests fail most?", 'most_failures(env="linux", branch="main", since="7d")', "none"),
-        ("What failed?", 'failed(when="last week", since="7d", error="KeyError")', "none"),
-        ("What fails on Windows?", 'failed(env="win", suite="cart")', "env win-3.11, win-3.12"),
-        ("Slowest cart tests", 'slowest(suite="shop.cart", test="login")', "suite 'shop.cart'"),
-        ("Timeouts lately?", 'failed(error="timeout", branch="main")', "error 'timeout'"),
+        ("Which tests fail most?", form("most_failures", "linux; main"), "none"),
+        ("What failed?", form("failed", error="KeyError", time="lately = last 7 days"), "none"),
+        ("What fails on Windows?", form("failed", "win; cart"), "env win-3.11, win-3.12"),
+        ("Slowest cart tests", form("slowest", "shop.cart; linux"), "suite 'shop.cart'"),
+        ("Timeouts lately?", form("failed", "main", "timeout"), "error 'timeout'"),
     ],
 )
 def test_a_filter_that_the_user_did_not_give_is_dropped_and_named(ask, question, line, filters):
@@ -214,14 +214,14 @@ def test_a_filter_that_the_user_did_not_give_is_dropped_and_named(ask, question,
 @pytest.mark.parametrize(
     ("question", "line", "said"),
     [
-        ("What by Ann is red?", 'failing(other="by Ann")', "Not applied: by Ann."),
-        ("What failed at dawn?", 'failed(when="at dawn")', "Not applied: at dawn."),
-        ("Red on main or feature/x?", 'failing(branch="main")', "Not applied: feature/x."),
-        ("Is cart_kept as bad as send?", 'inspect(test="send")', "Not applied: cart_kept."),
-        ("What is red on the Mac?", 'failing(env="Mac")', "Cannot apply env 'Mac': the hist"),
-        ("Red, but not Ann's?", 'failing(exclude="Ann")', "Cannot apply exclude 'Ann'"),
-        ("What failed in 2019?", 'failed(when="2019", until="2019-12-31")', "Cannot apply until"),
-        ("What failed in 2999?", 'failed(when="2999", since="2999-01-01")', "No run fits"),
+        ("What by Ann is red?", form("failing_now", "by Ann"), "Not applied: by Ann."),
+        ("Red on main or feature/x?", form("failing_now", "main"), "Not applied: feature/x."),
+        ("Is cart_kept as bad as send?", form("named_tests", "send"), "Not applied: cart_kept."),
+        ("What is red on the Mac?", form("failing_now", "Mac"), "Not applied: Mac."),
+        ("Is send just noise?", form("flaky", "send", "noise"), "Not applied: noise."),
+        ("Red, but not Ann's?", form("failing_now", "not Ann"), "Cannot apply exclude 'Ann'"),
+        ("Red in 2019?", form("failed", time="2019 = until 2019-12-31"), "Cannot apply until"),
+        ("Red in 2999?", form("failed", time="2999 = since 2999-01-01"), "No run fits"),
     ],
 )
 def test_what_is_not_applied_comes_first(ask, question, line, said):
@@ -231,38 +231,55 @@ def test_what_is_not_applied_comes_first(ask, question, line, said):
 @pytest.mark.parametrize(
     ("question", "line", "said"),
     [
-        ("Red in auth?", 'failing(env="auth")', "- cart_kept: broken"),
-        ("Red on feature/x?", 'failing(suite="feature/x")', "Filters: branch feature/x."),
-        ("Two last runs?", 'failed(when="two last runs", since="2runs")', "Selected 2 runs"),
-        ("Is total flaky?", 'flaky(test="total")', "total is stable in win-3.12."),
-        ("How slow is empty?", 'slowest(test="empty")', "It takes 9 s (median)."),
-        ("Worst platform?", "envs_ranked(top=1)", "- linux-3.12: 5 failures of 3 tests"),
-        ("Commonest error?", "errors_ranked()", "first:\n- KeyError: 'id': 7 failures"),
-        (
-            "Red, not on win?",
-            'failing(exclude="win")',
-            "1 test failing in the latest run:\n- total",
-        ),
-        (
-            "Red, except auth?",
-            'failing(exclude="auth")',
-            "1 test failing in the latest run:\n- tot",
-        ),
-        ("Red, not on win?", 'failing(suite="win", exclude="win")', "Filters: exclude win-3.11"),
-        ("Which tests are red?", 'failing(suite="tests", exclude="tests")', "Filters: none."),
-        ("Red since May 3rd?", 'failed(when="May 3rd", since="today")', "-05-03 00:00 UTC"),
-        ("Any failures in auth?", 'inspect(test="auth")', "2 tests with a failure"),
-        ("Changes today?", 'changed(when="today")', "Filters: since "),
-        ("What is red?", "failing(top=1)", "\n- total"),
-        ("Linux or win?", 'flaky(env="linux", env="win")', "Filters: env win-3.11, win-3.12."),
+        ("Red in auth?", form("failing_now", "auth"), "- cart_kept: broken"),
+        ("Red auth specs?", form("failing_now", "auth specs"), "Filters: suite 'auth'."),
+        ("Red on feature/x?", form("failing_now", "feature/x"), "Filters: branch feature/x."),
+        ("Two runs?", form("failing_now", time="Two runs = last 2 runs"), "with a failure"),
+        ("Is total flaky?", form("flaky", "total"), "total is stable in win-3.12."),
+        ("How slow is empty?", form("slowest", "empty"), "It takes 9 s (median)."),
+        ("Worst platform?", form("envs_ranked, top 1"), "- linux-3.12: 5 failures of 3 tests"),
+        ("Commonest error?", form("errors_ranked"), "first:\n- KeyError: 'id': 7 failures"),
+        ("Red, not on win?", form("failing_now", "not win"), "latest run:\n- total"),
+        ("Red, except auth?", form("failing_now", "not auth"), "latest run:\n- total"),
+        ("Which tests are red?", form("failing_now", "tests"), "Filters: none."),
+        ("Any KeyError?", form("failed", "KeyError"), "Filters: error 'KeyError'."),
+        ("Any Timeout errors?", form("failed", error="Timeout errors"), "error 'Timeout'."),
+        ("Red on win only?", form("failed", time="win only = on Sunday"), "win-3.12. Selected"),
+        ("What is red?", form("failing_now, top 1"), "\n- total"),
+        ("Linux or win?", form("flaky", "linux; win"), "Filters: env win-3.11, win-3.12."),
     ],
 )
-def test_a_call_becomes_queries(ask, question, line, said):
+def test_a_form_becomes_queries(ask, question, line, said):
     outcome = ask(question, line)
     assert said in outcome.answer
     assert "Not applied" not in outcome.answer
 
 
-@pytest.mark.parametrize(("name", "kind"), [("feature/x", "branch"), ("linux", "env")])
-def test_a_filter_that_the_call_overlooks_is_applied(ask, name, kind):
-    assert f"Filters: {kind} {name}" in ask(f"What is red on {name}?", "failing()").answer
+@pytest.mark.parametrize(
+    ("period", "since", "until"),
+    [
+        ("on May 3", "05-03", "05-03"),
+        ("since Friday", "friday", None),
+        ("before Jun 1", None, "05-31"),
+        ("before 2024-03-01", None, "2024-02-29"),
+        ("before Monday", None, "sunday"),
+        ("Dec 8 to Dec 11", "12-08", "12-11"),
+        ("last 2 weeks", "2 weeks", None),
+    ],
+)
+def test_a_period_becomes_its_ends(ask, period, since, until):
+    (asked,) = ask("What failed then?", form("failed", time=f"then = {period}")).evidence
+    assert (asked.args.get("since"), asked.args.get("until")) == (since, until)
+
+
+def test_a_form_about_named_tests_that_names_none_is_filled_in_again(ask):
+    outcome = ask("What drags in auth?", form("named_tests", "auth"), form("slowest", "auth"))
+    assert [call.args for call in outcome.evidence] == [{"order": "slowest", "suite": "auth"}]
+
+
+@pytest.mark.parametrize(
+    ("name", "filters"),
+    [("feature/x", "branch feature/x"), ("linux", "env linux"), ("mail", "suite 'mail'")],
+)
+def test_a_filter_that_the_form_overlooks_is_applied(ask, name, filters):
+    assert f"Filters: {filters}" in ask(f"What is red on {name}?", form("failing_now")).answer

@@ -45,7 +45,7 @@ def test_a_return_a_ticket_an_operators_reply_and_a_hand_back(db, exported, monk
 
 @pytest.mark.parametrize("kind", [ScriptedModel, SmallModel])
 def test_the_qa_agent(db, exported, kind):
-    replies = [call("list_problem_tests"), "Done."] if kind is ScriptedModel else ["flaky()"]
+    replies = [call("list_problem_tests"), "Done."] if kind is ScriptedModel else ["List: flaky"]
     agent = qa_agent(sample=True, model=kind(*replies), db=db)
     live = agent.run("Which tests are flaky?", thread_id="t")
     assert live.evidence

@@ -2,7 +2,6 @@
 
 import re
 import time
-from calendar import month_name
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -165,24 +164,6 @@ def split_at(
     if len(found) != 1:
         raise FilterError(name, moment, f"it is no time or known commit. Write {MOMENTS}")
     return {place for place in runs if place > commits[found[0]]}, f"commit {short(found[0])}"
-
-
-def day_in(words: str) -> str:
-    """Return "12-24" for words such as "since 24 December", or "" if they are not one such day."""
-    parts = re.findall(r"[a-z]+|\d+", words.lower())
-    months = [
-        n
-        for p in parts
-        for n, month in enumerate(month_name)
-        if p in (month.lower(), month[:3].lower())
-    ]
-    days = [int(part) for part in parts if part.isdecimal()]
-    return f"{months[0]:02}-{days[0]:02}" if len(months) == len(days) == 1 and days[0] < 32 else ""
-
-
-def is_moment(text: str) -> bool:
-    text = text.strip().lower()
-    return bool(_AGO.fullmatch(text)) or _time(text, None, whole_day=False) is not None
 
 
 def _time(text: str, ago: re.Match[str] | None, *, whole_day: bool) -> float | None:

@@ -13,8 +13,9 @@ from langchain_core.messages import AIMessage, BaseMessage
 from loopcap import ModelRequest, RunContext, ToolCall
 from loopcap.agents.qa.facts import Facts
 from loopcap.agents.qa.filters import is_akin, pieces
+from loopcap.agents.qa.forms import lacks_its_tests, queries
 from loopcap.agents.qa.names import words_of
-from loopcap.agents.qa.questions import queries, short_request
+from loopcap.agents.qa.questions import short_request
 from loopcap.agents.qa.tools import FIND, NAMES
 
 CANNOT_TELL = (
@@ -37,10 +38,13 @@ class AnswerFromFacts:
             return await call_next(replace(request, tools=offers, streams=False))
         if ctx.evidence:
             return _results(ctx)
-        reply = await call_next(short_request(ctx.conversation))
-        if reply.tool_calls:
-            return reply
-        asked = await asyncio.to_thread(queries, reply.text, ctx.conversation, facts)
+        for names_tests in (True, False):
+            reply = await call_next(short_request(ctx.conversation, names_tests=names_tests))
+            if reply.tool_calls:
+                return reply
+            asked = await asyncio.to_thread(queries, reply.text, ctx.conversation, facts)
+            if not lacks_its_tests(asked):
+                break
         calls = [{"id": None, "name": FIND, "args": args} for args in asked]
         return AIMessage("" if calls else CANNOT_TELL, tool_calls=calls)
 
