@@ -59,7 +59,9 @@ def _identity(tool: str | None, args: dict[str, Any]) -> str:
 def _filled(args: dict[str, Any], had: dict[int, Evidence]) -> dict[str, Any]:
     def value(found: re.Match[str]) -> str:
         if (text := parsed(had[int(found[1])].result).get("value")) is None:
-            raise UsageError("A query gave several rows where one figure was needed.")
+            raise UsageError(
+                "A query gave several rows where one figure was needed. Use SUM or AVG."
+            )
         return json.dumps(str(text))[1:-1]
 
     return dict(json.loads(REFERENCE.sub(value, json.dumps(args))))

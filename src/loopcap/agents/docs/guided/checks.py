@@ -39,7 +39,10 @@ def unknown_subject(question: str, passages: Sequence[Passage], *, is_rule: bool
     missing = [w for w in codes if word_terms(w)[-1] not in held and not _short_years(w) & ends]
     if years and dated and not any(year in held or year[-2:] in short for year in years):
         missing += years
-    months, dated = _months(question), _months(" ".join(p.text + " " + p.heading for p in passages))
+    months, dated = (
+        _months(question),
+        _months(" ".join(f". {p.text} {p.heading} {p.name}" for p in passages)),
+    )
     if dated and not is_rule and not any(month[:3] in {m[:3] for m in dated} for month in months):
         missing += months
     names = [w for w in WORD.findall(question) if w.istitle() and not re.match(MONTH, w)]
@@ -76,8 +79,12 @@ def unbacked_figures(steps: Steps, question: str, passages: Sequence[Passage]) -
         formulas = [re.sub(r'"[^"]*"', "x", name) for name in columns if is_formula(name)]
         expression = REFERENCE.sub("", " ; ".join([step.args.get("expression", ""), *formulas]))
         factors = numbers(" ".join(_FACTOR.findall(expression))) & _CONSTANTS
+        factors -= set() if "/" in expression else {100}  # That is for a percentage.
         if new := numbers(expression) - given - factors - {0, 1}:
             return f"The text does not hold {min(new):f}."
+        is_alone = len(steps) == 1 and step.tool == "calc"
+        if is_alone and (own := numbers(expression)) and own.isdisjoint(given):
+            return f"The text does not hold {min(own):f}."
     return None
 
 
@@ -168,6 +175,14 @@ def bare_figures(
         and (shown[0] in numeric or is_formula(shown[0]))
     ):
         return f"That lists several figures. For one in all, use SUM of {shown[0]}."
+    return None
+
+
+def mean_of_one(step: Step, result: Mapping[str, Any]) -> str | None:
+    """Object to the mean of a single row. Another table was likelier meant."""
+    told = " ".join(passage["text"] for passage in result.get("passages", ()))
+    if step.args["operation"] in ("mean", "median") and ", from 1 of " in told:
+        return f"Only one row of {step.args['table']} fits, which gives no average."
     return None
 
 

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
+from loopcap.text import brief
+
 
 class Prompt(NamedTuple):
     instructions: str
@@ -102,6 +104,14 @@ Question: Which towns does it connect?
 Answer: Ely, Diss and Holt""",
 )
 AGAIN = "Correct that and reply again, with the figures of the text in your notes."
+
+
+def requery(reply: str, objection: str) -> str:
+    return (
+        f"(A first try was refused: {brief(reply.rpartition('SQL: ')[2], 200)}. {objection} "
+        "A program runs the SQL over every row.)"
+    )
+
 
 _DOUBT = "Does the source show that this answers the question?"
 CONFIRM = Prompt(

@@ -111,6 +111,11 @@ class Guide:
         may_copy, shown, more = bool(self.passages), self.exchange(), {}
         if refused and self.ctx.profile.thinking:  # Shown its mistake, it would repeat it.
             shown[1 + 2 * state.reviews :], more = [], _THINK
+            if "\nSQL: " in refused:  # It would make up the rows, and add them.
+                shown[0] = HumanMessage(
+                    f"{shown[0].text}\n{prompts.requery(refused, state.objections[-1])}"
+                )
+                is_for_table = True
         elif re.search(r"\n(Answer|Calc): ", refused):
             may_copy = False
         grammar = forms.grammar(self.tables, may_copy=may_copy, may_calculate=not is_for_table)
@@ -177,14 +182,15 @@ class Guide:
         if program.relation and len(steps) == 1:
             return await self.verdict(results.comparison(had[1]), answer)
         if [step.tool for step in steps] == ["query"]:
-            self.object_once(checks.bare_figures(steps[0], parsed(had[1].result), self.tables))
-            queries = [reply.rpartition("\n")[2] for reply in self.state.replies[-2:]]
-            if self.ctx.profile.thinking and queries[1:] == queries[:1]:
-                return answer  # It came to the same query again, by thought.
-            return await self.confirmed(answer, _FOR_WORDS)
+            result = parsed(had[1].result)
+            self.object_once(checks.bare_figures(steps[0], result, self.tables))
+            self.object_once(checks.mean_of_one(steps[0], result))
+        if any(step.tool == "query" for step in steps):
+            queries = [sorted(r.rpartition("\n")[2].split()) for r in self.state.replies[-2:]]
+            is_insistent = self.ctx.profile.thinking and queries[1:] == queries[:1]
+            return answer if is_insistent else await self.confirmed(answer, _FOR_WORDS)
         is_from_prose = answer.cited and not any(" | " in p.text for p in self.passages)
-        is_sum = all(step.tool == "calc" for step in steps)
-        return await self.confirmed(answer, _FOR_WORDS) if is_from_prose and is_sum else answer
+        return await self.confirmed(answer, _FOR_WORDS) if is_from_prose else answer
 
     def without_last_answer(self) -> str:
         """A follow-up may be restated with a figure that only tells what "that" is."""

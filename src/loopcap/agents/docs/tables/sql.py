@@ -124,7 +124,7 @@ class _Compiler:
         args = args | {"operation": "rows"} | ({"column": self.column(key)} if key else {})
         if labels != ["*"]:
             shown = list(map(self.column, filter(None, [*labels, key])))
-            if not labels:  # The latest date alone does not say whose it is.
+            if key and set(labels) <= {key}:  # The latest date alone does not say whose it is.
                 shown.append(self.table.columns[0].name)
             args["show"] = list(dict.fromkeys(shown))
         repeating = [column.name for column in self.table.columns if column.repeats]
