@@ -166,10 +166,10 @@ def test_lines_that_guess_at_a_result_are_written_again_with_it_in_sight(ops):
 
 
 def test_a_missing_field_brings_another_lookup(ops):
-    parts = [LISTED, "print(all[1]['rack'])", "('h2')\n#>", "print(more3['rack'])"]
-    outcome = ops.run("know h2's rack", *parts, said={"# Uses:": " hosts", "3 =": " disk"})
+    parts = [LISTED, "print(all[1]['free'])", "('h2')\n#>", "print(more3['free'])"]
+    outcome = ops.run("know h2's space", *parts, said={"# Uses:": " hosts", "3 =": " disk"})
     assert made(outcome) == [("hosts",), ("disk", "h2")]
-    assert "r7" in ops.server.notes
+    assert "60" in ops.server.notes
 
 
 def test_a_slip_is_sampled_anew(ops):
@@ -387,6 +387,7 @@ def test_a_thought_decides_when_the_quick_opinion_is_unsure(ops, approval, purge
     ("thought", "approval", "purged"),
     [
         ("purge('h1')", -9, ["h1"]),
+        ("purge('h1', 0.0)", -9, ["h1"]),
         ("purge('h2')", 9, []),
         ("purge('h1')\npurge('h2')", 9, []),
         ("pass", 1, []),
@@ -414,14 +415,28 @@ def test_a_thought_takes_over_from_a_script_that_keeps_failing(ops, thought, app
 
 
 def test_a_new_script_opens_with_what_a_thought_looked_up(ops):
-    said = {"# Uses:": " disk", THOUGHT: "disk('h2')\npurge('h2')"}
-    ops.run("know h2's rack", "x", "y", "x", "y", "print(found3['rack_id'])", said=said)
-    assert "r7" in ops.server.notes
-    assert not ops.done
+    said = {"# Uses:": " disk", APPROVED: "Call", "Call:": " disk('h2')"}
+    ops.run("know h2's space", "x", "y", "x", "y", "print(the_disk['free'] + 1)", said=said)
+    assert "61" in ops.server.notes
+
+
+@pytest.mark.parametrize(("figure", "unverified"), [(133, []), (777, ["777"])])
+def test_a_thought_answers_a_question_that_no_script_can(ops, figure, unverified):
+    said = {"# Uses:": " hosts", APPROVED: "Answer", "Answer:": f" They use {figure}."}
+    outcome = ops.run("know the sum", said=said | {"</think>\n": f"{figure} in all."})
+    assert f"They use {figure}." in ops.server.notes
+    assert outcome.unverified == unverified
+
+
+def test_a_loop_is_cut_to_the_calls_that_a_thought_comes_to(ops):
+    code = "for h in all:\n  purge(h.id)"
+    outcome = ops.run("purge the full ones", LISTED, code, said={THOUGHT: "purge('h1')"})
+    assert ops.done == ["h1"]
+    assert 'Not done: purge(host_id="h2")' in outcome.answer
 
 
 def test_an_untried_lookup_on_its_subject_comes_before_a_conditional_action(ops):
-    parts = ["purge('h1')", "if found2.free < 10:\n  purge('h1')"]
+    parts = ["purge('h1')", "if the_disk.free < 10:\n  purge('h1')"]
     outcome = ops.run("purge h1 if it has under 10 free", *parts)
     assert made(outcome) == [("hosts",), ("disk", "h1"), ("status",), ("purge", "h1")]
 

@@ -2,6 +2,7 @@
 
 import ast
 import operator
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -32,6 +33,8 @@ _ORDER: dict[type, Callable[[Any, Any], bool]] = {
 }
 _MOST_CHARACTERS = 10_000_000
 _MOST_NODES = 1_000_000  # Loops within loops would otherwise take hours.
+_FIGURE = r"-?(?:0|[1-9]\d*)(?:\.\d+)?"
+_COMPARISON = re.compile(rf"{_FIGURE} ?(?:[<>]=?|==) ?{_FIGURE}")
 
 
 class Evaluator:
@@ -226,3 +229,10 @@ def is_scalar(value: object) -> bool:
     return (
         value is None or isinstance(value, str | int) or (type(value) is float and isfinite(value))
     )
+
+
+def compared(text: str) -> bool | None:
+    """Work out "8 > 10", as a model finds figures better than it compares them."""
+    if not _COMPARISON.fullmatch(text):
+        return None
+    return Evaluator().truth(ast.parse(text, mode="eval").body)

@@ -1,14 +1,13 @@
 """Whether a step's condition holds. Code decides, and the model only reads what code cannot."""
 
 import json
-import re
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, TypeVar
 
 from langchain_core.messages import HumanMessage
 
 from loopcap.evidence import unverified
+from loopcap.expressions.evaluator import compared
 from loopcap.graphs.loop import Loop
 from loopcap.graphs.planner import prompts
 from loopcap.graphs.planner.expressions import StepEvaluator
@@ -20,7 +19,6 @@ from loopcap.runtime.run import Run
 from loopcap.text import brief
 
 T = TypeVar("T")
-_FIGURES = re.compile(r"-?[\d.]+ ?(?:[<>]=?|==) ?-?[\d.]+")
 
 
 class _UnjudgedError(Exception):
@@ -57,10 +55,7 @@ async def evaluated(loop: Loop, run: Run, work: Callable[[StepEvaluator], T]) ->
 async def _judgement(loop: Loop, run: Run, question: str) -> str:
     request = ModelRequest(prompts.JUDGE, [HumanMessage(question)])
     filled, _, word = text_of(await loop.ask_model(run, request)).rpartition("->")
-    if _FIGURES.fullmatch(filled := filled.strip()):  # It finds figures better than it compares.
-        if not unverified(filled, [question]):
-            with suppress(ValueError):
-                return "yes" if StepEvaluator(str, lambda *_: False, bool).holds(filled) else "no"
-        return "unknown"
+    if (verdict := compared(filled.strip())) is not None:
+        return "unknown" if unverified(filled, [question]) else "yes" if verdict else "no"
     word = word.strip(" .*`").lower()
     return word if word in ("yes", "no") else "unknown"

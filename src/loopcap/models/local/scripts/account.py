@@ -1,11 +1,13 @@
 """The notes from which the model writes its answer, once the script has ended."""
 
+import re
 from collections.abc import Collection
 from decimal import Decimal
 
 from loopcap.expressions.values import as_text
 from loopcap.models.local.scripts import showing
 from loopcap.models.local.scripts.interpreter import Interpreter
+from loopcap.models.local.scripts.known import Known
 from loopcap.models.local.scripts.task import Task
 
 _SHORT, _MOST = 300, 8
@@ -20,6 +22,8 @@ def notes(task: Task, done: Interpreter, meant: Collection[str]) -> list[str]:
         told = showing.gave(call, notebook.text(call))
         if task.acts(call.name):
             acted.append(f"{'Done' if notebook.state(call) == 'done' else 'Failed'}: {told}")
+        elif notebook.state(call) != "done" and done.printed:
+            continue  # It got round that, and would tell of it instead of the result.
         elif len(told) < _SHORT or not (done.printed or done.has_tested or acted):
             found.append(told)
     sent = {call.name for call in notebook.calls}
@@ -32,7 +36,7 @@ def notes(task: Task, done: Interpreter, meant: Collection[str]) -> list[str]:
     ]
     why = "the condition rules it out" if done.has_tested or task.question else "nothing fits"
     undone = [f"{what}, as no tool does that" for what in done.impossible]
-    undone += [f"{name}, as it was not asked for" for name in refused]
+    undone += [f"{name}, as it may not be wanted" for name in [*refused, *progress.dropped]]
     undone += [f"{name}, as {why}" for name in left if not halt and name not in refused]
     notebook.skipped = undone + [f"{name}, as it was not settled" for name in left if halt]
     notebook.figure = as_text(done.last) if isinstance(done.last, Decimal) and not halt else ""
@@ -44,5 +48,10 @@ def notes(task: Task, done: Interpreter, meant: Collection[str]) -> list[str]:
     # With part of the facts, it would work the rest out itself, wrongly.
     short = (text for text in grounds if len(text) < _SHORT)
     facts = [] if halt else [*found[-_MOST:], *short, *done.printed]
+    if progress.conclusion and not halt:
+        facts = [progress.conclusion]
+        figures = re.findall(r"\d+(?:\.\d+)?", progress.conclusion.replace(",", ""))
+        known = Known(task, "")
+        notebook.computed += [each for each in figures if known.follows_from_results(float(each))]
     ending = [*(f"Not done: {each}." for each in undone), *[f"Not done. {halt}"] * bool(halt)]
     return list(dict.fromkeys([*facts, *acted, *ending]))

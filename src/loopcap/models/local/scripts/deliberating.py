@@ -1,22 +1,26 @@
 """Going on from a script that is in doubt: read more, or think, and then write it anew."""
 
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
 from loopcap.models.local.request import Call
 from loopcap.models.local.scripts import showing, signatures
-from loopcap.models.local.scripts.errors import DoubtError, FailedError, PlainHaltError
+from loopcap.models.local.scripts.errors import DoubtError, FailedError, HaltError, PlainHaltError
 from loopcap.models.local.scripts.gates import Gates
+from loopcap.models.local.scripts.intent import Intent
 from loopcap.models.local.scripts.interpreter import Interpreter
-from loopcap.models.local.scripts.known import unread
+from loopcap.models.local.scripts.leads import unread
 from loopcap.models.local.scripts.showing import MARK
-from loopcap.models.local.scripts.task import Task
 from loopcap.models.local.scripts.thoughts import Thinker, parsed
+from loopcap.text import identifier
 
 _THOUGHTS = 3
 
 
 class Deliberation:
-    def __init__(self, task: Task, thinker: Thinker, gates: Gates) -> None:
-        self._task, self._thinker, self._gates = task, thinker, gates
-        self._progress = task.notebook.progress
+    def __init__(self, intent: Intent, thinker: Thinker, gates: Gates) -> None:
+        self._task, self._intent, self._thinker, self._gates = intent.task, intent, thinker, gates
+        self._progress = intent.task.notebook.progress
 
     def begin(self, doubt: DoubtError) -> None:
         """Most often a fact is missing, and a lookup costs less than a thought."""
@@ -29,7 +33,12 @@ class Deliberation:
             progress.awaited = ""
             raise task.notebook.sending(calls)
         progress.thoughts += 1
-        progress.lines, progress.awaited = self._thinker.next_lines(str(doubt)), None
+        progress.awaited = None
+        if self._intent.only_asks:
+            call, progress.conclusion = self._thinker.call_or_answer(str(doubt))
+            progress.lines = [call]
+        else:
+            progress.lines = self._thinker.next_lines(str(doubt))
 
     def follow(self) -> Interpreter | None:
         """Return the thought's pass, or None if a new script is to go on from its results."""
@@ -42,12 +51,14 @@ class Deliberation:
         except ValueError as mistake:
             raise DoubtError(str(mistake)) from None
         has_acted = any(task.acts(step.call.name) for step in done.made)
-        if has_acted and self._gates.left_undone and not task.question:
+        if has_acted and self._intent.left_undone and not task.question:
             raise DoubtError("If a part of the request is not yet done, do it.")
+        if progress.conclusion and task.notebook.calls:
+            return done
         if has_acted or progress.spent or done.printed or task.question:
             return done
         if progress.results_shown == len(task.notebook.calls):
-            raise PlainHaltError
+            raise DoubtError("No call is to be repeated.") if done.made else PlainHaltError
         self._start_anew()
         return None
 
@@ -61,6 +72,8 @@ class Deliberation:
                 break
         if isinstance(done.mistake, FailedError):
             done.mistake.halt_if(task.acts(done.mistake.call.name))
+        if isinstance(done.mistake, HaltError) and self._intent.only_asks:
+            raise DoubtError(str(done.mistake), done.mistake)  # It may have made up a function.
         if done.mistake:
             raise done.mistake
         return done
@@ -70,11 +83,17 @@ class Deliberation:
         notebook, progress = self._task.notebook, self._progress
         done = [call for call in notebook.calls if notebook.state(call) == "done"]
         useful = [call for call in done if showing.value(notebook.text(call)) != []] or done
-        progress.lines = [line for pair in enumerate(useful, 1) for line in self._lines(*pair)]
-        progress.is_thought, progress.awaited = False, None
+        progress.lines = list(self._transcript(useful))
+        progress.is_thought, progress.awaited, progress.conclusion = False, None, ""
         progress.parts = progress.mistakes = 0
         progress.results_shown = len(notebook.calls)
 
-    def _lines(self, number: int, call: Call) -> list[str]:
-        result = showing.result(self._task.notebook.text(call))
-        return [f"found{number} = {signatures.written(call)}", f"{MARK} {result}"]
+    def _transcript(self, calls: Sequence[Call]) -> Iterator[str]:
+        """Given names that are numbered throughout, it would only write more such lines."""
+        seen = Counter[str]()
+        for call in calls:
+            noun = identifier(call.name).rpartition("_")[2]
+            seen[noun] += 1
+            name = f"the_{noun}" + f"_{seen[noun]}" * (seen[noun] > 1)
+            yield f"{name} = {signatures.written(call)}"
+            yield f"{MARK} {showing.result(self._task.notebook.text(call))}"

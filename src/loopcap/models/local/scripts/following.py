@@ -15,9 +15,9 @@ from loopcap.models.local.scripts.errors import (
     UnknownError,
 )
 from loopcap.models.local.scripts.gates import Gates
+from loopcap.models.local.scripts.intent import Intent
 from loopcap.models.local.scripts.interpreter import Interpreter, Step
 from loopcap.models.local.scripts.showing import MARK
-from loopcap.models.local.scripts.task import Task
 from loopcap.models.local.scripts.text import Script
 from loopcap.models.local.scripts.writing import Writer
 
@@ -26,8 +26,9 @@ _MISTAKES = 2  # A script that needs mending twice is seldom right in the end.
 
 
 class Follower:
-    def __init__(self, task: Task, writer: Writer, gates: Gates) -> None:
-        self._task, self._writer, self._gates = task, writer, gates
+    def __init__(self, intent: Intent, writer: Writer, gates: Gates) -> None:
+        task = self._task = intent.task
+        self._intent, self._writer, self._gates = intent, writer, gates
         self._progress = task.notebook.progress
         self._script, self._pass = Script(self._progress.lines), Interpreter(task, ())
         # How the next part is to be written.
@@ -46,17 +47,10 @@ class Follower:
             progress.parts, self._is_retry, self._start = progress.parts + 1, False, ("", ())
             is_whole = self._take(part)
         self._gates.check_ending(self._pass)
-        if any(message.type == "human" for message in self._task.request.since_request):
-            self._reckon()
+        is_sent_back = any(message.type == "human" for message in self._task.request.since_request)
+        if is_sent_back and self._intent.only_asks and not progress.is_doubted:
+            raise DoubtError  # Most often the answer had a figure that the script did not give.
         return self._pass
-
-    def _reckon(self) -> None:
-        """The answer was sent back. Most often it made up a figure, so let code get that."""
-        if self._fixed_lines or not self._script.add(self._writer.reckoning(str(self._script))):
-            return
-        self._pass = done = Interpreter(self._task, self._script.tree)
-        if done.mistake or done.due:
-            raise DoubtError
 
     def _take(self, part: str) -> bool:
         """Add a part, and follow the script. Return whether it has come to its end."""
@@ -80,7 +74,7 @@ class Follower:
             except ValueError as refusal:
                 done.mistake, done.line = refusal, script.outermost(done.due[0].node)
                 break
-        is_fresh = not (self._progress.mistakes or self._meant_actions or self._fixed_lines)
+        is_fresh = not (self._progress.mistakes or self._intent.actions or self._fixed_lines)
         if done.mistake and done.line:
             self._mend(done.mistake, done.line)
         elif done.idle_filter and is_fresh:  # What it looked for may be in another lookup's result.
@@ -131,9 +125,9 @@ class Follower:
         untried = [name for name in self._task.tools if name not in others]
         # Short of a fact, it would guess at other names for it and never try another lookup.
         lacks_fact = isinstance(mistake, MissingFieldError | UnknownError)
-        if isinstance(mistake, PretendedError) and self._meant_actions:
+        if isinstance(mistake, PretendedError) and self._intent.actions:
             script.cut(line)
-            self._start = (" " * line.col_offset, self._meant_actions)
+            self._start = (" " * line.col_offset, self._intent.actions)
         elif untried and lacks_fact:
             script.cut(line, hint or "Another lookup is needed first.")
             self._start = (f"{' ' * line.col_offset}more{len(script.lines)} = ", untried)
@@ -148,7 +142,7 @@ class Follower:
 
     def _is_whole(self) -> bool:
         """Whether the script does or says something. If not, the model is to write on."""
-        named, meant = self._progress.called, self._meant_actions
+        named, meant = self._progress.called, self._intent.actions
         if "cannot" in named or named & {*self._task.actions} or not self._writer.uses:
             return True
         match self._script.tree[-1]:
@@ -161,10 +155,6 @@ class Follower:
         self._count_mistake()
         self._is_retry, self._start = True, ("", meant)
         return False
-
-    @property
-    def _meant_actions(self) -> list[str]:
-        return [name for name in self._task.actions if name in self._writer.uses]
 
     @property
     def _fixed_lines(self) -> int:

@@ -224,7 +224,10 @@ class Interpreter(Lenient):
     def _result(self, tool: Tool, node: ast.Call) -> Any:
         notebook = self.task.notebook
         given = signatures.arguments(tool, node, only_reads=tool in self.task.request.lookups)
-        values = dict(zip(given, plain(self.each(self.value, [*given.values()])), strict=True))
+        values = dict(zip(given, self.each(self.value, [*given.values()]), strict=True))
+        for name in (name for name in given if signatures.takes_number(tool, name)):
+            values[name] = self.figure(ast.Name(name), values[name])
+        values = plain(values)
         call = notebook.as_sent(Call(tool["name"], signatures.fitted(tool, values)))
         written = frozenset(name for name in call.args if self._is_written(given[name]))
         step = Step(call, node, written, self._place)

@@ -11,16 +11,15 @@ from loopcap.evidence import unverified
 from loopcap.expressions.values import as_text
 from loopcap.grounding import invented_ids, is_id_name
 from loopcap.models.local import recap
-from loopcap.models.local.request import Call
 from loopcap.models.local.scripts import showing, signatures
 from loopcap.models.local.scripts.task import Task
 from loopcap.text import brief
 
-_CODE = re.compile(r"\b(?:[A-Za-z]{1,12}-?\d[\w-]*|\d{4}-\d\d-\d\d)")
+_CODE = re.compile(r"\b(?:[A-Za-z]{1,12}[-_]?\d[\w-]*|\d{4}-\d\d-\d\d)")
 _FIELD = re.compile(r'"\w+":')
 _SENTENCE_END = re.compile(r"\n|(?<=[.;]) ")
 _SHORT = 200
-_UNREAD = 3
+_RECENT = 3000  # characters of results
 
 
 class Known:
@@ -32,6 +31,8 @@ class Known:
         self._results = [showing.value(text) for _, text in reversed(answered)]
         self._taken = {(k, as_text(v).casefold()) for c, _ in answered for k, v in c.args.items()}
         self.found = [text for call, result in answered for text in (as_text(call.args), result)]
+        fields = ((tool, name) for tool in request.allowed for name in signatures.fields(tool))
+        self._choices = [str(choice) for pair in fields for choice in signatures.choices(*pair)]
         replies = [m.text for m in request.before_work if m.type == "ai"]
         self._said = _starts(" ".join([*self.told[-3:], task.wanted, *replies[-1:]]))
 
@@ -41,7 +42,7 @@ class Known:
 
     def is_guess(self, args: dict[str, Any]) -> bool:
         """Whether an id among them is in no source, or is that of another kind of thing."""
-        found = [self.instructions, *self.found]
+        found = [self.instructions, *self.found, *self._choices]
         invented = invented_ids({"name": "", "args": args, "id": None}, self.told, found)
         return any(invented) or any(self.is_other_id(*pair) for pair in args.items())
 
@@ -67,16 +68,28 @@ class Known:
     def better_rival(self, value: Any) -> str:
         """Return an item of its kind with all of the request's words that its own has, and more."""
         asked = {word for word in _starts(self._wanted) if len(word) > 3 and word.isalpha()}
-        is_code = isinstance(value, str) and _CODE.fullmatch(value) and is_new(value, self.told)
-        if not (own := [item for each, _ in self._items(value) for item in each if is_code]):
+        is_found = is_code(value) and is_new(value, self.told)
+        if not (own := [item for each, _ in self._items(value) for item in each if is_found]):
             return ""
         named = asked & _starts(_FIELD.sub("", " ".join(own)))
         alike = re.compile(rf"(?<![\w-]){_alike(value).pattern}(?![\w-])")
         listed = (item for result in self._results for item in _listed(result, alike))
-        rivals = (i for i in listed if i not in own and alike.search(i))
+        # A record that merely mentions such a code is of another kind.
+        heads = ((item, item.partition(",")[0] if item[:1] == "{" else item) for item in listed)
+        rivals = (item for item, head in heads if item not in own and alike.search(head))
         return brief(
             next((i for i in rivals if named < asked & _starts(_FIELD.sub("", i))), ""), _SHORT
         )
+
+    def lacks_any(self, limits: Sequence[Any]) -> bool:
+        """Whether one of a script's limits is a figure or a date that the user did not give."""
+        told = [self._wanted, *self.told]
+        return any(limit not in (0, 1) and is_new(limit, told) for limit in limits)
+
+    def is_own_text(self, value: Any) -> bool:
+        """Whether it is several words that neither the user nor a tool has written so."""
+        words = _spaced(value) if isinstance(value, str) and " " in value.strip() else ""
+        return bool(words) and words not in _spaced(" ".join([*self.told, *self.found]))
 
     def is_key(self, name: str, value: Any) -> bool:
         """Whether it names a thing, as an id does. A record's first field usually does."""
@@ -85,7 +98,7 @@ class Known:
 
     def follows_from_results(self, amount: float) -> bool:
         """Whether a figure of the results gives it, with one other figure at most."""
-        found = _figures(" ".join(self.found))
+        found = _figures(" ".join(self.found)[-_RECENT:])
         others = {0, *found, *_figures(self._wanted)}
         shares = (b * by for b in _figures(self._wanted) for by in (0.01, -0.01))
         factors = {*others, *(base + share for share in shares for base in (0, 1))}
@@ -127,24 +140,6 @@ class Known:
                     yield own, [item for item in items if not named.search(item)]
 
 
-def unread(task: Task, about: Call | None) -> list[Call]:
-    """Return a few lookups not yet tried whose every key is settled, by a call or a lone record."""
-    notebook, keys = task.notebook, dict[str, Any]()
-    for call in notebook.calls:
-        match showing.value(notebook.text(call)):
-            case [dict(record)] | dict(record):
-                keys |= {name: value for name, value in record.items() if _is_code(value)}
-    keys |= {k: v for k, v in about.args.items() if _is_code(v)} if about else {}
-    tried = {call.name for call in notebook.calls}
-    needs = {t["name"]: signatures.required(t) for t in task.request.lookups}
-    ready = [name for name in needs if name not in tried and keys.keys() >= {*needs[name]}]
-    return [Call(name, {key: keys[key] for key in needs[name]}) for name in ready[:_UNREAD]]
-
-
-def _is_code(value: Any) -> bool:
-    return type(value) is int or (isinstance(value, str) and not is_words(value))
-
-
 def _alike(value: Any) -> re.Pattern[str]:
     return re.compile(re.sub(r"\d+", r"\\d+", re.escape(str(value))))
 
@@ -182,6 +177,10 @@ def named_among(items: Sequence[Any], request: str, *, alone: bool = True) -> li
 
 def _spaced(text: str) -> str:
     return " ".join(["", *re.findall(r"[^\W_]+", text.casefold()), ""])
+
+
+def is_code(value: Any) -> bool:
+    return isinstance(value, str) and bool(_CODE.fullmatch(value)) and not value[0].isdigit()
 
 
 def is_words(value: Any) -> bool:

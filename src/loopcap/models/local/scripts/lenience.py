@@ -9,7 +9,7 @@ from loopcap.expressions.functions import Ranking, members
 from loopcap.expressions.values import as_text
 from loopcap.models.local.scripts import prose
 from loopcap.models.local.scripts.errors import SeveralError
-from loopcap.models.local.scripts.known import named_among
+from loopcap.models.local.scripts.known import is_code, named_among
 from loopcap.models.local.scripts.prose import Prose
 from loopcap.models.local.scripts.task import Task
 from loopcap.text import brief
@@ -27,6 +27,8 @@ class Lenient(Evaluator):
         self.limits: list[Any] = []  # that the script wrote for those comparisons
 
     def value(self, node: ast.expr) -> Any:
+        if isinstance(node, ast.Name) and node.id not in self.names and self._is_found(node.id):
+            return node.id  # It left the quotes off.
         if isinstance(node, ast.Name) and node.id not in self.names:  # It may have misspelt one.
             node = ast.Name(next(iter(get_close_matches(node.id, self.names, 1, 0.85)), node.id))
         match node:
@@ -37,6 +39,10 @@ class Lenient(Evaluator):
             ):
                 self.added += [one, other] * (one != other)
         return super().value(node)
+
+    def _is_found(self, word: str) -> bool:
+        notebook = self.task.notebook
+        return is_code(word) and any(f'"{word}"' in notebook.text(c) for c in notebook.calls)
 
     def truth(self, node: ast.expr) -> bool:
         if isinstance(node, ast.BoolOp | ast.UnaryOp):

@@ -331,6 +331,10 @@ WHAT_NEXT = (
     "Which calls come next? Never guess a value: look it up first. If no function does what is "
     "asked, or the request's condition is not met, make no call."
 )
+CALL_OR_ANSWER = (
+    'If the results so far tell what the user wants to know, write "Answer:" and one sentence. '
+    'If not, write "Call:" and the call that comes next. Never guess a value.'
+)
 NEXT_CODE = "Next calls (or `pass`):\n```python\n"
 IS_RIGHT = (
     "Proposed call: {call}\nWhat it does: {about}\n\n"
@@ -401,6 +405,10 @@ mode (boost, eco): boost
 Request: Fill the tank right up to the mark.
 Form: order_gas
 litres: up to the mark
+
+Request: Settle whatever is left on Kim's bill.
+Form: pay
+euros: whatever is left on the bill
 
 Request: A few jars broke, log that.
 Form: log_breakage

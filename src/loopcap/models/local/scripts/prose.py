@@ -1,19 +1,16 @@
 """Reading from a result in words the fields that a script takes it to have."""
 
-import ast
 import re
 from contextlib import suppress
 from typing import Any
 
 from loopcap.evidence import unverified
-from loopcap.expressions.evaluator import Evaluator
+from loopcap.expressions.evaluator import compared
 from loopcap.expressions.values import MissingFieldError, number
 from loopcap.models.local.scripts import primers
 from loopcap.models.local.scripts.task import Task
 from loopcap.text import brief
 
-_FIGURE = r"-?(?:0|[1-9]\d*)(?:\.\d+)?"
-_COMPARISON = re.compile(rf"{_FIGURE} ?(?:[<>]=?|==) ?{_FIGURE}")
 _VERDICTS = {"yes": True, "no": False}
 _SMALL = [str(small) for small in range(21)]  # These may have been counted, or spelt out.
 
@@ -26,9 +23,8 @@ class Prose(str):
 
 def holds(task: Task, text: str, claim: str) -> bool:
     said = _said(task, text, "Claim", claim).lower()
-    # It finds figures better than it compares them.
-    if _COMPARISON.fullmatch(said) and not unverified(said, [text, claim]):
-        return Evaluator().truth(ast.parse(said, mode="eval").body)
+    if (verdict := compared(said)) is not None and not unverified(said, [text, claim]):
+        return verdict
     if said not in _VERDICTS:
         raise MissingFieldError(f"The text does not tell whether {claim}.")
     return _VERDICTS[said]
@@ -41,9 +37,25 @@ def field(task: Task, text: str, name: str) -> Any:
     if not unverified(said, [text, *_SMALL]):
         with suppress(ValueError):
             return said if re.match(r"0\d", said) else number(said)
-        if said and said.casefold() in text.casefold():
+        if (
+            said
+            and said.casefold() in text.casefold()
+            and not _is_other_code(task, text, name, said)
+        ):
             return said
     raise MissingFieldError(f"The text does not give the {name}.")
+
+
+def _is_other_code(task: Task, text: str, name: str, said: str) -> bool:
+    """Asked for a code, it gives any. The text or its tool must speak of that kind of thing."""
+    called = {call.name for call in task.notebook.calls}
+    tools = (tool for tool in task.request.allowed if tool["name"] in called)
+    about = " ".join(
+        [text, *(f"{tool['name']} {tool['description']}" for tool in tools)]
+    ).casefold()
+    kinds = re.findall(r"[a-z]{4,}", name.casefold())
+    is_code = re.fullmatch(r"[A-Za-z]+[-_]?\d+", said)
+    return bool(is_code and kinds) and not any(kind[:4] in about for kind in kinds)
 
 
 def _said(task: Task, text: str, label: str, asked: str) -> str:

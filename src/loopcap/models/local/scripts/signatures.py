@@ -27,6 +27,11 @@ def choices(tool: Tool, name: str) -> list[Any]:
     return list(prompts.described(tool)["parameters"][name].get("enum", []))
 
 
+def takes_number(tool: Tool, name: str) -> bool:
+    kind: str = prompts.described(tool)["parameters"][name]["type"]
+    return kind.startswith(("integer", "number"))
+
+
 def written(call: Call) -> str:
     return call_text(identifier(call.name), call.args)
 

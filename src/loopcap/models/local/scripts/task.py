@@ -36,6 +36,15 @@ class Task:
         """Those of them that are not marked as read-only."""
         return [name for name, tool in self.tools.items() if tool["name"] in self.request.actions]
 
+    @property
+    def untried(self) -> list[Tool]:
+        tried = {call.name for call in self.notebook.calls}
+        return [tool for tool in self.request.lookups if tool["name"] not in tried]
+
+    @property
+    def has_acted(self) -> bool:
+        return any(self.acts(call.name) for call in self.notebook.calls)
+
     @cached_property
     def wanted(self) -> str:
         """The request in plain English, read with no tool in sight: it would be bent to them."""

@@ -7,6 +7,7 @@ import ast
 from functools import partial
 
 from loopcap.models.local import recap
+from loopcap.models.local.calls import choose
 from loopcap.models.local.engine import WITH_TOOLS, Turn
 from loopcap.models.local.request import Call
 from loopcap.models.local.scripts import primers, showing, signatures
@@ -33,6 +34,16 @@ class Thinker:
         lookups = sum(not task.acts(call.name) for call in task.notebook.calls)
         topic = f"thought after {lookups} lookups: {objection}"
         return task.notebook.recall(topic, partial(self._code, objection)).splitlines()
+
+    def call_or_answer(self, objection: str) -> tuple[str, str]:
+        """Return the next call for a question, or else its answer."""
+        session = self._task.session
+        prompt = self._thought(f"{objection} {primers.CALL_OR_ANSWER}".strip())
+        kind = choose(session, WITH_TOOLS, prompt, ["Answer:", "Call:"])
+        stop = ["\n", ")" if kind == "Call:" else ". "]
+        done = session.fill(WITH_TOOLS, prompt + kind, session.written + _CODE_TOKENS, stop=stop)
+        text = "" if done.cut else f"{done.text}{done.stop}".strip("` \n")
+        return (text, "") if kind == "Call:" else ("", text)
 
     def approves(self, call: Call, least: float) -> bool:
         """Whether the log odds that the user asked for this very call are above `least`."""

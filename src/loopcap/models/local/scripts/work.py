@@ -6,6 +6,7 @@ from loopcap.models.local.scripts.errors import DoubtError, HaltError, PlainHalt
 from loopcap.models.local.scripts.following import Follower
 from loopcap.models.local.scripts.gates import Gates
 from loopcap.models.local.scripts.givens import Givens
+from loopcap.models.local.scripts.intent import Intent
 from loopcap.models.local.scripts.interpreter import Interpreter
 from loopcap.models.local.scripts.task import Task
 from loopcap.models.local.scripts.thoughts import Thinker
@@ -23,18 +24,18 @@ def work_on(task: Task) -> list[str] | str:
     except HaltError as halt:
         progress.halt = str(halt)
         notes = account.notes(task, Interpreter(task, ()), writer.uses)
-        return str(halt) if isinstance(halt, PlainHaltError) and len(notes) == 1 else notes
+        return str(halt) if isinstance(halt, PlainHaltError) and not task.has_acted else notes
     return account.notes(task, done, writer.uses)
 
 
 def _worked(task: Task, givens: Givens, writer: Writer) -> Interpreter:
-    thinker = Thinker(task, givens.calendar)
-    gates = Gates(task, givens, thinker, writer.uses)
-    deliberation = Deliberation(task, thinker, gates)
+    intent, thinker = Intent(task, writer.uses), Thinker(task, givens.calendar)
+    gates = Gates(intent, givens, thinker)
+    deliberation = Deliberation(intent, thinker, gates)
     while True:
         try:
             if task.notebook.progress.is_thought and (done := deliberation.follow()):
                 return done
-            return Follower(task, writer, gates).follow()
+            return Follower(intent, writer, gates).follow()
         except DoubtError as doubt:
             deliberation.begin(doubt)

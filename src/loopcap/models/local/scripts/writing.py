@@ -61,12 +61,6 @@ class Writer:
         text = opening + done.text
         return text + self._alike(prompt, text) + MARK if done.stop == MARK else text
 
-    def reckoning(self, script: str) -> str:
-        """Return two lines that work out and print the figure that the request asks for."""
-        prompt = self._prompt(f"{self._uses_line}\n{script}# Last, the figure that is wanted.\n")
-        line = self._up_to("\n", f"{prompt}wanted_total =")
-        return f"wanted_total ={line}\nprint(wanted_total)"
-
     def _alike(self, prompt: str, part: str) -> str:
         """Return more calls of the part's last tool, if they come next. They can share its turn."""
         if not ((last := _LAST_CALL.search(part)) and last[2] in self._task.tools):

@@ -1,0 +1,88 @@
+"""Whether second readings back an action: a quick opinion first, and a thought if need be."""
+
+from collections.abc import Sequence
+
+from loopcap.expressions.values import likeness
+from loopcap.models.local.request import Call
+from loopcap.models.local.scripts import opinions, signatures
+from loopcap.models.local.scripts.errors import DoubtError, PlainHaltError
+from loopcap.models.local.scripts.intent import Intent
+from loopcap.models.local.scripts.interpreter import Interpreter, Step
+from loopcap.models.local.scripts.known import Known, is_new
+from loopcap.models.local.scripts.thoughts import Thinker, parsed
+from loopcap.text import brief, identifier
+
+# Between these log odds a quick opinion often errs, so a thought decides.
+SURELY_NOT, _SURELY = -7, 3
+_AGAINST_A_THOUGHT = 2  # the log odds that it takes to overrule one
+_MOST_CHECKED = 4
+
+
+class Agreement:
+    def __init__(self, intent: Intent, thinker: Thinker, known: Known) -> None:
+        self._task, self._intent, self._thinker, self._known = intent.task, intent, thinker, known
+
+    def margin(self, step: Step) -> float:
+        """Return the quick opinion, which is above 0 if the tool seems to be asked for."""
+        task, name = self._task, step.call.name
+        # A tool with no mark may act, and one that is used alone is no mere step on the way.
+        is_alone = name in task.request.actions and {*self._intent.uses} <= {identifier(name)}
+        if not (is_alone or task.acts(name)):
+            return 0
+        subject = self._known.subject(step.call.args)
+        return opinions.margin(task, step, subject) - self._intent.doubt(name)
+
+    def backs(self, steps: Sequence[Step], done: Interpreter) -> bool:
+        """Judge the calls of one tool. It may drop some of them, and back the rest."""
+        thinker, progress, first = self._thinker, self._task.notebook.progress, steps[0]
+        margin, doubt = self.margin(first), self._intent.doubt(first.call.name)
+        if not thinker.sees_all:
+            return margin > 0
+        if progress.is_thought:  # No script backs it, so each call is checked.
+            approved = (thinker.approves(step.call, doubt / 2) for step in steps)
+            return len(steps) <= _MOST_CHECKED and all(approved)
+        is_shaky = progress.mistakes or progress.is_doubted or self._known.lacks_any(done.limits)
+        if not is_shaky and all(map(self._is_plain, steps)):
+            return margin > _SURELY or thinker.approves(first.call, doubt / 2)
+        if self._is_thought_alike([step.call for step in steps]):
+            return margin + doubt > 0 or thinker.approves(first.call, doubt / 2)
+        return thinker.approves(first.call, doubt / 2 + _AGAINST_A_THOUGHT)
+
+    def _is_plain(self, step: Step) -> bool:
+        """Whether the user gave each value, or named its item. Scripts err in picks and sums."""
+        known = self._known
+        return not step.place.items and not any(
+            known.has_rivals(value) or not (isinstance(value, str) or known.is_key(name, value))
+            for name, value in step.call.args.items()
+            if is_new(value, known.told)
+        )
+
+    def _is_thought_alike(self, calls: Sequence[Call]) -> bool:
+        """Whether the model comes to the same calls, or to some, without the script in sight."""
+        task = self._task
+        try:
+            due = Interpreter(task, parsed(self._thinker.next_lines())).due
+        except ValueError:
+            return False
+        own = [step.call for step in due if not self._known.is_guess(step.call.args)]
+        if not (others := [call for call in own if call.name == calls[0].name]):
+            if task.question and any(not task.acts(call.name) for call in own):
+                raise DoubtError
+            return False
+        if not all(self._is_among(call, calls) for call in others):
+            both = (brief(", ".join(map(signatures.written, c)), 300) for c in (calls, others))
+            raise PlainHaltError(f"I cannot be sure which you mean: {' or '.join(both)}.")
+        extra = (call for call in calls if not self._is_among(call, others))
+        task.notebook.progress.dropped += map(signatures.written, extra)  # It may lack a filter.
+        return True
+
+    def _is_among(self, call: Call, others: Sequence[Call]) -> bool:
+        def is_alike(other: Call) -> bool:
+            shared = call.args.keys() & other.args.keys()
+            return all(self._agree(call.args[name], other.args[name]) for name in shared)
+
+        return any(map(is_alike, others))
+
+    def _agree(self, one: object, other: object) -> bool:
+        """Two writers never word a sentence alike, so the model's own words do not count."""
+        return likeness(one) == likeness(other) or any(map(self._known.is_own_text, (one, other)))

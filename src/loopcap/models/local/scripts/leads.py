@@ -1,0 +1,28 @@
+"""The lookups that code can make by itself, since their keys are settled."""
+
+from typing import Any
+
+from loopcap.models.local.request import Call
+from loopcap.models.local.scripts import showing, signatures
+from loopcap.models.local.scripts.known import is_words
+from loopcap.models.local.scripts.task import Task
+
+_MOST = 3
+
+
+def unread(task: Task, about: Call | None) -> list[Call]:
+    """Return a few not yet tried whose every key is given by a call, or by a lone record."""
+    notebook, fields = task.notebook, dict[str, Any]()
+    for call in notebook.calls:
+        match showing.value(notebook.text(call)):
+            case [dict(record)] | dict(record):
+                fields |= record
+    fields |= about.args if about else {}
+    keys = {name: value for name, value in fields.items() if _may_be_key(value)}
+    needs = {tool["name"]: signatures.required(tool) for tool in task.untried}
+    ready = [name for name in needs if keys.keys() >= {*needs[name]}]
+    return [Call(name, {key: keys[key] for key in needs[name]}) for name in ready[:_MOST]]
+
+
+def _may_be_key(value: Any) -> bool:
+    return type(value) is int or (isinstance(value, str) and not is_words(value))
