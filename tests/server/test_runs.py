@@ -126,6 +126,13 @@ def test_an_approval_acts_once_however_often_it_is_sent(api, clerk):
     assert api.ok("GET", "/v1/inbox") == []
 
 
+def test_a_run_says_since_when_it_waits_only_while_it_does(api, clerk):
+    run = api.say("refund", agent="clerk", thread_id="t")
+    assert run["waiting_since"]
+    body = {"approve": [run["pending"][0]["id"]]}
+    assert api.ok("POST", "/v1/threads/t/decisions?wait=30", body)["waiting_since"] is None
+
+
 def test_an_edit_is_checked_and_then_runs(api, clerk):
     call_id = api.say("refund", agent="clerk", thread_id="t")["pending"][0]["id"]
     assert api.post("/v1/threads/t/decisions", json={"edit": {call_id: {}}}).status_code == 400

@@ -129,5 +129,5 @@ async def view_after(
             async with asyncio.timeout(seconds), following as events:
                 async for _, event in events:
                     if isinstance(event, RunEnded):
-                        return views.run(service.roster, visitor, run, event.outcome)
+                        break
     return await asyncio.to_thread(views.current_run, service.db, service.roster, visitor, run)
