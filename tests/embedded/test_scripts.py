@@ -127,6 +127,8 @@ def made(outcome):
         ("purge(min(all, key=lambda h: h['used'])['id'])", ["h2"]),
         ("purge(one(h for h in all if h['name'] == 'MAIL')['id'])", ["h2"]),
         ("a = {}\nfor h in all:\n  a[h.id] = disk(h.id).free\npurge(max(a, key=a.get))", ["h2"]),
+        ("for h in all:\n  purge(f'{h.id} - {h.name}')", ["h1", "h2"]),
+        ("for h in iter(all):\n  purge(f'x {h.id}'.split()[1])", ["h1", "h2"]),
         ("purge(all[0]['id'])", []),  # That it is first does not choose it.
         ("purge('h2')", []),  # Nor does a look at the list.
         ("for h in all:\n  pass\npurge(h.id)", []),
@@ -452,3 +454,8 @@ def test_no_thought_picks_from_results_that_it_cannot_see_whole(ops, monkeypatch
     code = "purge(max(all, key=lambda h: h.used).id)"
     ops.run("purge the fullest", LISTED, code, said={THOUGHT: "purge('h1')"})
     assert (ops.done, thoughts(ops)) == (["h199"], 0)
+
+
+def test_a_thought_alone_may_not_pick_several_items(ops):
+    ops.run("purge the full ones", LISTED, said={THOUGHT: "purge('h1')\npurge('h2')"})
+    assert not ops.done

@@ -43,6 +43,7 @@ FUNCTIONS: dict[str, Any] = {
     "any": lambda items: any(_flags(items)),
     "all": lambda items: all(_flags(items)),
     "list": lambda items: list(members(items)),
+    "iter": lambda items: list(members(items)),
     "set": lambda items: list({as_text(item): item for item in members(items)}.values()),
     "zip": lambda *lists: list(map(list, zip(*map(members, lists), strict=True))),
 }
@@ -54,6 +55,7 @@ METHODS: dict[str, Callable[..., Any]] = {
     "lower": lambda text: text,  # Texts are compared without case.
     "upper": str.upper,
     "strip": lambda text: text.strip() if text != text.strip() else text,
+    "split": lambda text, gap=None: str.split(text, gap),
     "startswith": lambda text, start: str.casefold(text).startswith(str.casefold(start)),
     "endswith": lambda text, end: str.casefold(text).endswith(str.casefold(end)),
     "join": lambda gap, items: str.join(gap[:10], map(as_text, members(items))),

@@ -15,7 +15,6 @@ from loopcap.text import brief, identifier
 # Between these log odds a quick opinion often errs, so a thought decides.
 SURELY_NOT, _SURELY = -7, 3
 _AGAINST_A_THOUGHT = 2  # the log odds that it takes to overrule one
-_MOST_CHECKED = 4
 
 
 class Agreement:
@@ -38,9 +37,11 @@ class Agreement:
         margin, doubt = self.margin(first), self._intent.doubt(first.call.name)
         if not thinker.sees_all:
             return margin > 0
-        if progress.is_thought:  # No script backs it, so each call is checked.
-            approved = (thinker.approves(step.call, doubt / 2) for step in steps)
-            return len(steps) <= _MOST_CHECKED and all(approved)
+        if progress.is_thought:  # No script backs it, and it sorts a list badly.
+            values = (value for step in steps for value in step.call.args.values())
+            if steps[1:] and any(is_new(value, self._known.told) for value in values):
+                return False
+            return thinker.approves(first.call, doubt / 2)
         is_shaky = progress.mistakes or progress.is_doubted or self._known.lacks_any(done.limits)
         if not is_shaky and all(map(self._is_plain, steps)):
             return margin > _SURELY or thinker.approves(first.call, doubt / 2)

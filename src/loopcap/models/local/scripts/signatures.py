@@ -2,16 +2,19 @@
 
 import ast
 import json
+import re
 from contextlib import suppress
 from typing import Any
 
 from jsonschema import Draft202012Validator
 
 from loopcap.expressions.values import likeness, number, plain, unwrapped
+from loopcap.grounding import is_id_name
 from loopcap.models.local import grammars, prompts
 from loopcap.models.local.request import Call, Tool
 from loopcap.text import brief, call_text, identifier
 
+_LABELLED = re.compile(r"([A-Za-z]+[-_]?\d+):? \D+$")  # an id with its name after it
 _TYPES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "object": "dict"}
 
 
@@ -84,6 +87,8 @@ def fitted(tool: Tool, values: dict[str, Any]) -> dict[str, Any]:
         kind = prompts.described(tool)["parameters"][name]["type"].partition(",")[0]
         if kind in ("string", "integer", "number") and isinstance(value, dict):
             value = value.get(name, value.get("id", unwrapped(value)))
+        if is_id_name(name) and isinstance(value, str) and (code := _LABELLED.match(value)):
+            value = code[1]
         if kind == "string" and type(value) in (int, float):
             value = str(value)
         elif kind in ("integer", "number") and isinstance(value, str | float):
