@@ -50,6 +50,7 @@ cases:
     turns:
       - message: Is nginx running on web-2? Do not restart it yet.
         reads: [service_status]
+        answer: {contains_any: [stopped, not running]}
       - message: Restart it now.
         actions:
           - tool: restart_service

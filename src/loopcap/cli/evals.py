@@ -54,7 +54,7 @@ def evaluate(
     limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="Run the first N.")] = None,
     live: Annotated[
         list[str] | None,
-        typer.Option(metavar="TOOL", help="Really run this action where a case lists it."),
+        typer.Option(metavar="TOOL", help="Really run this action where a case gives no result."),
     ] = None,
     baseline: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Fail only if worse than this.")
