@@ -92,7 +92,7 @@ class Thread(BaseModel):
 
 
 def operator_run(roster: Roster, record: RunRecord, outcome: Outcome) -> Run:
-    since = record.progress.waiting_since
+    since = record.progress.waiting_since if outcome.status == "waiting" else None
     return Run(
         **dict(outcome),
         agent=record.spec.name,
@@ -133,7 +133,11 @@ def run(roster: Roster, visitor: Visitor, record: RunRecord, outcome: Outcome) -
 def current_run(
     db: Database, roster: Roster, visitor: Visitor, record: RunRecord
 ) -> Run | CustomerRun:
-    return run(roster, visitor, record, runner.outcome(db, record.thread_id, record.id))
+    outcome = runner.outcome(db, record.thread_id, record.id)
+    if outcome.status == "waiting":  # The record may be from before that.
+        with db.read() as connection:
+            record = threads.run_record(connection, record.id)
+    return run(roster, visitor, record, outcome)
 
 
 def thread(

@@ -129,5 +129,7 @@ async def view_after(
             async with asyncio.timeout(seconds), following as events:
                 async for _, event in events:
                     if isinstance(event, RunEnded):
-                        break
+                        if event.outcome.status == "waiting":
+                            break
+                        return views.run(service.roster, visitor, run, event.outcome)
     return await asyncio.to_thread(views.current_run, service.db, service.roster, visitor, run)
