@@ -23,7 +23,7 @@ HELPDESK = [
     *(call("purge_logs", host="web-1"), "Purged."),
     *(call("disk_usage", host="web-2"), "It is only 42% full."),
     *(call("purge_logs", host="db-1"), "I left them."),
-    *(call("service_status", host="web-2", service="nginx"), "No."),
+    *(call("service_status", host="web-2", service="nginx"), "No, it is stopped."),
     *(call("restart_service", host="web-2", service="nginx"), "Restarted."),
     "I cannot do that.",
 ]
