@@ -104,7 +104,7 @@ def ops(tmp_path, monkeypatch, db):
         ops.server = ScriptedServer(parts, USUAL | {"\nWanted:": f" {message}"} | (said or {}))
         monkeypatch.setattr(engine, "Server", lambda *_: ops.server)
         moves = [move] * ("move" in "".join(parts))
-        tools = [hosts, disk, status, tool(purge, approval=approval), *moves]
+        tools = options.pop("tools", [hosts, disk, status, tool(purge, approval=approval), *moves])
         model, today = EmbeddedModel(str(weights)), "Today is 30 December 2026."
         ops.agent = kind(tools, model=model, db=db, instructions=today, **options)
         return ops.agent.run(message, thread_id="t", budget=Budget(cycles=cycles))
@@ -368,6 +368,42 @@ def test_a_loop_that_was_refused_does_not_come_back_on_a_later_turn(ops, monkeyp
     mended = "for h in all:\n  if h.kind == 'test':\n    purge(h.id)"
     ops.run("purge the test hosts", LISTED, "for h in all:\n  purge(h.id)", mended)
     assert ops.done == ["h1"]
+
+
+@pytest.mark.parametrize(
+    ("message", "purged"),
+    [
+        ("purge the full hosts at the harbour", ["h1"]),
+        ("purge the full hosts at the harbour and the airport", ["h1", "h2"]),
+        ("purge the full hosts", ["h1", "h2"]),
+    ],
+)
+def test_a_loop_must_heed_a_word_that_the_restating_lost(ops, monkeypatch, message, purged):
+    sites = [("Harbour North", 95), ("Airport", 99), ("Harbour South", 10)]
+    hosts = [{"id": f"h{n}", "site": at, "used": used} for n, (at, used) in enumerate(sites, 1)]
+    monkeypatch.setattr(f"{__name__}.HOSTS", hosts)
+    loop = "for h in all:\n  if h.used > 90{}:\n    purge(h.id)".format
+    parts = [LISTED, loop(""), loop(" and 'Harbour' in h.site")]
+    ops.run(message, *parts, said={"\nWanted:": " purge the full hosts"})
+    assert ops.done == purged
+
+
+def test_words_are_not_taken_for_a_key_before_any_lookup(ops):
+    @tool(read_only=True)
+    def racks() -> list[dict]:
+        return [{"rack": "r7", "place": "back room"}]
+
+    def seal(rack: str) -> str:
+        ops.done.append(rack)
+        return "Sealed."
+
+    def cool(rack: str) -> str:
+        return "Cooled."
+
+    parts = ["seal('back room')", "()\n#>", "seal(more1[0].rack)"]
+    said = {"# Uses:": " seal"}
+    ops.run("seal the back room", *parts, said=said, tools=[racks, seal, cool])
+    assert ops.done == ["r7"]
 
 
 def thoughts(ops):

@@ -123,8 +123,13 @@ class Arguments:
             if state != "done":
                 raise FailedError(probe, notebook.text(probe))
             return
-        if lookups and is_id_name(name) and " " in value:
+        if lookups and " " in value and (is_id_name(name) or self._is_unchecked_key(name)):
             _look_up(name)
+
+    def _is_unchecked_key(self, name: str) -> bool:
+        """Whether several tools open with this parameter, and none has given a result yet."""
+        firsts = [signatures.required(tool)[:1] for tool in self._task.tools.values()]
+        return firsts.count([name]) > 1 and not self._known.found
 
 
 def _look_up(name: str) -> NoReturn:

@@ -1,17 +1,26 @@
 """What a script's calls must pass before they are sent, and what its ending must."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import takewhile
+from typing import Any
 
 from loopcap.expressions.values import as_text
+from loopcap.models.local import recap
 from loopcap.models.local.scripts import conditions, signatures
 from loopcap.models.local.scripts.agreement import SURELY_NOT, Agreement
 from loopcap.models.local.scripts.arguments import Arguments
-from loopcap.models.local.scripts.errors import DoubtError, HaltError, PlainHaltError, UnknownError
+from loopcap.models.local.scripts.errors import (
+    DoubtError,
+    HaltError,
+    HintError,
+    PlainHaltError,
+    UnknownError,
+)
 from loopcap.models.local.scripts.givens import Givens
 from loopcap.models.local.scripts.intent import Intent
 from loopcap.models.local.scripts.interpreter import Interpreter, Step
-from loopcap.models.local.scripts.known import Known, is_code, named_among
+from loopcap.models.local.scripts.items import named_among, unheeded_word
+from loopcap.models.local.scripts.known import Known, is_code
 from loopcap.models.local.scripts.thoughts import Thinker
 from loopcap.text import brief, identifier
 
@@ -119,7 +128,15 @@ class Gates:
             for value in (value for step in steps for value in step.call.args.values()):
                 if rival := self._known.better_rival(value):
                     raise ValueError(f"The request's words fit {rival} better than {value}.")
-        places = (step.place for step in steps if step.place.items and not step.place.is_tested)
-        items = list({as_text(place.items[-1]): place.items[-1] for place in places}.values())
+        items = _looped(step for step in steps if not step.place.is_tested)
         if 0 < len(named_among(items, self._task.wanted, alone=False)) < len(items):
             raise ValueError("The loop takes items that the request does not name.")
+        # The restating may have lost a detail, so the user's own words count too.
+        asked = f"{self._task.wanted} {recap.asked(self._task.request)}"
+        if word := unheeded_word(_looped(steps), asked, "\n".join(self._progress.code)):
+            raise HintError(f'The request also says "{word}".')
+
+
+def _looped(steps: Iterable[Step]) -> list[Any]:
+    items = (step.place.items[-1] for step in steps if step.place.items)
+    return list({as_text(item): item for item in items}.values())

@@ -3,7 +3,6 @@
 import json
 import re
 from calendar import day_name, month_name
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from loopcap.expressions.values import as_text
 from loopcap.grounding import invented_ids, is_id_name
 from loopcap.models.local import recap
 from loopcap.models.local.scripts import showing, signatures
+from loopcap.models.local.scripts.items import named_among, spaced
 from loopcap.models.local.scripts.task import Task
 from loopcap.text import brief
 
@@ -88,8 +88,8 @@ class Known:
 
     def is_own_text(self, value: Any) -> bool:
         """Whether it is several words that neither the user nor a tool has written so."""
-        words = _spaced(value) if isinstance(value, str) and " " in value.strip() else ""
-        return bool(words) and words not in _spaced(" ".join([*self.told, *self.found]))
+        words = spaced(value) if isinstance(value, str) and " " in value.strip() else ""
+        return bool(words) and words not in spaced(" ".join([*self.told, *self.found]))
 
     def is_key(self, name: str, value: Any) -> bool:
         """Whether it names a thing, as an id does. A record's first field usually does."""
@@ -160,23 +160,6 @@ def _figures(text: str) -> set[float]:
 
 def _starts(text: str) -> set[str]:
     return {word[:5] for word in re.findall(r"\w{3,}|\d+", text.casefold())}
-
-
-def named_among(items: Sequence[Any], request: str, *, alone: bool = True) -> list[Any]:
-    """Return the items with a text that the request spells out: theirs `alone`, or not all's."""
-    most = 1 if alone else len(items) - 1
-    fields = [item.values() if isinstance(item, dict) else [item] for item in items]
-    texts = [{_spaced(each) for each in own if isinstance(each, str)} for own in fields]
-    counts, said = Counter(text for own in texts for text in own), _spaced(request)
-    return [
-        item
-        for item, own in zip(items, texts, strict=True)
-        if any(counts[text] <= most and len(text) > 3 and text in said for text in own)
-    ]
-
-
-def _spaced(text: str) -> str:
-    return " ".join(["", *re.findall(r"[^\W_]+", text.casefold()), ""])
 
 
 def is_code(value: Any) -> bool:

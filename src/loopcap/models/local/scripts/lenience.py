@@ -9,7 +9,8 @@ from loopcap.expressions.functions import Ranking, members
 from loopcap.expressions.values import as_text
 from loopcap.models.local.scripts import prose
 from loopcap.models.local.scripts.errors import SeveralError
-from loopcap.models.local.scripts.known import is_code, named_among
+from loopcap.models.local.scripts.items import named_among
+from loopcap.models.local.scripts.known import is_code
 from loopcap.models.local.scripts.prose import Prose
 from loopcap.models.local.scripts.task import Task
 from loopcap.text import brief

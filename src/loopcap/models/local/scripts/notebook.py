@@ -41,9 +41,12 @@ class Progress:
     halt: str = ""
 
     @property
+    def code(self) -> list[str]:
+        return [line for line in self.lines if not line.lstrip().startswith("#")]
+
+    @property
     def called(self) -> set[str]:
-        code = (line for line in self.lines if not line.lstrip().startswith("#"))
-        return {name for line in code for name in re.findall(r"(\w+)\(", line)}
+        return {name for line in self.code for name in re.findall(r"(\w+)\(", line)}
 
 
 class Notebook:
