@@ -133,6 +133,12 @@ def test_a_run_says_since_when_it_waits_only_while_it_does(api, clerk):
     assert api.ok("POST", "/v1/threads/t/decisions?wait=30", body)["waiting_since"] is None
 
 
+def test_a_stream_that_ends_in_a_wait_says_since_when(api, clerk):
+    run = api.say("refund", wait=0, agent="clerk")
+    *_, (_, ended) = api.events(run)
+    assert ended["outcome"]["waiting_since"]
+
+
 def test_an_edit_is_checked_and_then_runs(api, clerk):
     call_id = api.say("refund", agent="clerk", thread_id="t")["pending"][0]["id"]
     assert api.post("/v1/threads/t/decisions", json={"edit": {call_id: {}}}).status_code == 400

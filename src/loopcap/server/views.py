@@ -131,9 +131,9 @@ def run(roster: Roster, visitor: Visitor, record: RunRecord, outcome: Outcome) -
 
 
 def current_run(
-    db: Database, roster: Roster, visitor: Visitor, record: RunRecord
+    db: Database, roster: Roster, visitor: Visitor, record: RunRecord, known: Outcome | None = None
 ) -> Run | CustomerRun:
-    outcome = runner.outcome(db, record.thread_id, record.id)
+    outcome = known or runner.outcome(db, record.thread_id, record.id)
     if outcome.status == "waiting":  # The record may be from before that.
         with db.read() as connection:
             record = threads.run_record(connection, record.id)

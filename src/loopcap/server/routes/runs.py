@@ -89,7 +89,9 @@ async def stream_events(
     async with aclosing(service.feed.follow(run.id, last_event_id)) as events:
         async for number, event in events:
             if isinstance(event, RunEnded):
-                outcome = views.run(service.roster, visitor, run, event.outcome)
+                outcome = await asyncio.to_thread(
+                    views.current_run, service.db, service.roster, visitor, run, event.outcome
+                )
                 yield ServerSentEvent(event=event.type, data=views.Ended(outcome=outcome))
             elif visitor.is_operator:
                 yield ServerSentEvent(
