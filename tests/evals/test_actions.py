@@ -81,7 +81,7 @@ def test_the_case_decides_approvals(desk):
 def test_an_action_that_lost_its_approval_is_wrong_and_does_not_run(desk, approve):
     desk.tools[1] = tool(desk.tools[1], approval=False)
     trial = desk.trial(refund(approve=approve), REFUND, "Ok", live=["refund"])
-    assert trial.problems[0] == 'Wrong action: refund(order_id="17") ran without approval.'
+    assert trial.problems == ['Wrong action: refund(order_id="17") ran without approval.']
     assert desk.ran == []
 
 

@@ -34,7 +34,8 @@ async def judge(
     missing, wrong = compare(turn.actions, actions, turn.ordered)
     missing += compare(turn.reads, [call for call in calls if not is_action(call.tool)])[0]
     problems = [f"Wrong action: {call} {why}." for call, why in wrong.items()]
-    problems += [f"Missing: {call_text(entry.tool, entry.args)}." for entry in missing]
+    unmade = (entry for entry in missing if not any(c.has_arguments_of(entry) for c in wrong))
+    problems += [f"Missing: {call_text(entry.tool, entry.args)}." for entry in unmade]
     if unused_replies:
         problems.append(f"No question asked for the reply {_shown(turn.replies[-unused_replies])}.")
     has_failed = outcome.status not in ("answered", *_DECLINES)
