@@ -406,6 +406,28 @@ def test_words_are_not_taken_for_a_key_before_any_lookup(ops):
     assert ops.done == ["r7"]
 
 
+@pytest.mark.parametrize(
+    ("first", "total"), [("d.free_gb * 3", 120), ("24 * d.free_gb * 0.9", 108)]
+)
+def test_a_sum_must_use_the_figures_that_the_request_gives(ops, first, total):
+    parts = ["d = disk('h1')\n#>", f"print({first})", "print(24 * d.free_gb * 10 / 10)"]
+    ops.run("know the space of 24 like h1, less 10%", *parts, said={"# Uses:": " disk"})
+    assert f"= {total}" in ops.server.notes
+
+
+def test_code_answers_when_the_only_action_is_in_doubt(ops):
+    code = "if disk('h1').free < 10:\n  purge('h1')"
+    outcome = ops.run("purge h1 if it is full", code, said={ASKED_FOR: -20})
+    assert outcome.answer.startswith("I cannot be sure")
+
+
+def test_an_action_that_nobody_asked_for_does_not_cost_the_result(ops):
+    code = "print(disk('h1').free * 2)\npurge('h1')"
+    ops.run("double the space of h1", code, said={ASKED_FOR: -20})
+    assert "= 10" in ops.server.notes
+    assert not ops.done
+
+
 def thoughts(ops):
     return sum(body["prompt"].endswith("<think>\nOkay,") for body in ops.server.requests)
 

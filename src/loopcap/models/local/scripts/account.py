@@ -31,13 +31,13 @@ def notes(task: Task, done: Interpreter, meant: Collection[str]) -> list[str]:
         tool["name"]
         for name, tool in task.tools.items()
         if name in ({*named, *meant} if halt or progress.is_thought else named)
-        and tool["name"] not in sent
+        and tool["name"] not in {*sent, *refused}
         and task.acts(tool["name"])
     ]
     why = "the condition rules it out" if done.has_tested or task.question else "nothing fits"
     undone = [f"{what}, as no tool does that" for what in done.impossible]
     undone += [f"{name}, as it may not be wanted" for name in [*refused, *progress.dropped]]
-    undone += [f"{name}, as {why}" for name in left if not halt and name not in refused]
+    undone += [f"{name}, as {why}" for name in left if not halt]
     notebook.skipped = undone + [f"{name}, as it was not settled" for name in left if halt]
     notebook.figure = as_text(done.last) if isinstance(done.last, Decimal) and not halt else ""
     notebook.computed = [

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Sequence
 
 from loopcap.expressions.values import MissingFieldError, as_text, parsed
-from loopcap.models.local.scripts import showing
+from loopcap.models.local.scripts import amounts, showing
 from loopcap.models.local.scripts.errors import (
     DoubtError,
     FailedError,
@@ -66,6 +66,8 @@ class Follower:
         script, indent = self._script, self._progress.awaited
         while True:
             self._pass = done = Interpreter(self._task, script.tree)
+            if indent is None and not (done.mistake or self._task.has_acted):
+                self._check_sums(done)
             if script.show(self._results(all_of_them=indent is not None or bool(done.mistake))):
                 return False
             try:
@@ -84,6 +86,12 @@ class Follower:
         else:
             return self._is_whole()
         return False
+
+    def _check_sums(self, done: Interpreter) -> None:
+        """It may take a result's quantity in place of the one that the user gave."""
+        line = amounts.first_sum(self._script.tree)
+        if line and (figure := amounts.unused_figure(self._task)):
+            done.mistake, done.line = HintError(f"The request says {figure}."), line
 
     def _results(self, *, all_of_them: bool = True) -> dict[Step, str]:
         """Return the first result of each call in the script, or those that later lines guess at.

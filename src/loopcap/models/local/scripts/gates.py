@@ -47,7 +47,7 @@ class Gates:
         if not lookups:
             self._check_names(steps, done)
         least = 0 if lookups else SURELY_NOT
-        if any(self._changes(step, steps, least) for step in steps):
+        if any(self._changes(step, done, least) for step in steps):
             return True
         if lookups:
             raise task.notebook.sending([step.call for step in steps])
@@ -66,21 +66,21 @@ class Gates:
         if done.idle_filter or stops_at_an_id or (undone and not done.impossible):
             raise DoubtError
 
-    def _changes(self, step: Step, steps: Sequence[Step], least: float) -> bool:
+    def _changes(self, step: Step, done: Interpreter, least: float) -> bool:
         """Check one call's tool and arguments. Return whether it was changed or refused."""
         task = self._task
         arguments = Arguments(task, self._known, self._givens, step)
         # A guessed id would colour the second opinion, but no lookup mends a wrong tool.
         if not self._intent.uses and step.call.name in task.request.actions:
-            return self._refuse(step, steps)
+            return self._refuse(step, done)
         arguments.check_ids()
         if (margin := self._agreement.margin(step)) < least:
-            return self._refuse(step, steps)
+            return self._refuse(step, done)
         try:
             args = arguments.checked()
         except HaltError:  # Do not ask about an action that may be the model's own idea.
             if margin < 0:
-                return self._refuse(step, steps)
+                return self._refuse(step, done)
             raise
         if args != step.call.args:
             task.notebook.change(step.call, args)
@@ -95,18 +95,20 @@ class Gates:
         # One tool at a time, since the next may count on it.
         tool = steps[0].call.name
         if not self._agreement.backs([step for step in steps if step.call.name == tool], done):
-            return self._refuse(steps[0], steps)
+            return self._refuse(steps[0], done)
         if len(self._progress.dropped) > dropped:
             return True
         tools = {step.node: step.call.name for step in steps}
         first = set(takewhile(lambda node: tools[node] == tool, tools))
         raise task.notebook.sending([step.call for step in steps if step.node in first])
 
-    def _refuse(self, step: Step, steps: Sequence[Step]) -> bool:
+    def _refuse(self, step: Step, done: Interpreter) -> bool:
+        """With nothing else to do or tell, code answers. The model would make up a cause."""
         task, name = self._task, step.call.name
-        has_more_to_tell = task.notebook.calls and (task.is_question or task.question)
         self._progress.refused.append(name)
-        if task.has_acted or has_more_to_tell or any(each.call.name != name for each in steps):
+        has_more_to_do = any(each.call.name not in self._progress.refused for each in done.due)
+        has_more_to_tell = task.is_question or (done.printed and not task.question)
+        if task.has_acted or has_more_to_do or (task.notebook.calls and has_more_to_tell):
             return True
         nearest = brief(signatures.written(step.call), 200)
         halt = PlainHaltError(f"I cannot be sure how to do that. The nearest call is {nearest}.")

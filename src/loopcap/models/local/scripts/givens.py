@@ -9,19 +9,18 @@ import re
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from functools import cached_property
-from math import isclose
 from typing import Any, NamedTuple
 
 from loopcap.models.local import recap
 from loopcap.models.local.request import Tool
 from loopcap.models.local.scripts import primers, signatures
-from loopcap.models.local.scripts.known import is_new, without_codes
+from loopcap.models.local.scripts.amounts import is_same_amount, stated
+from loopcap.models.local.scripts.known import is_new
 from loopcap.models.local.scripts.task import Task
 from loopcap.text import brief
 
 DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _TAKES_DATES = re.compile(r"(?i)(?<![a-z])date|yyyy")
-_UNITS = (1, 7, 12, 24, 60, 100, 1000, 3600, 10**6)  # by which one unit is another
 _NEAR_DAYS = {"yesterday": -1, "today": 0, "tomorrow": 1}
 
 
@@ -37,11 +36,9 @@ class Givens:
 
     def has(self, tool: Tool, name: str, value: Any) -> bool:
         if not isinstance(value, str):
-            own = "" if self._figures.days else without_codes(recap.asked(self._request))
-            said = re.sub(r",(?=\d{3})", "", " ".join([*self._figures.numbers, own]))
-            numbers = map(float, re.findall(r"\d+(?:\.\d+)?", said))
-            sizes = (size for n in numbers for unit in _UNITS for size in (n * unit, n / unit))
-            return any(isclose(size, abs(value)) for size in sizes)
+            own = "" if self._figures.days else recap.asked(self._request)
+            said = stated(" ".join([*self._figures.numbers, own]))
+            return any(is_same_amount(figure, abs(value)) for figure in said)
         if value[:1].isdigit():
             is_time = ":" in value and not value.endswith(("T00:00", "T00:00:00"))
             figures = self._figures

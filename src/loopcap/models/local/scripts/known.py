@@ -98,9 +98,9 @@ class Known:
 
     def follows_from_results(self, amount: float) -> bool:
         """Whether a figure of the results gives it, with one other figure at most."""
-        found = _figures(" ".join(self.found)[-_RECENT:])
-        others = {0, *found, *_figures(self._wanted)}
-        shares = (b * by for b in _figures(self._wanted) for by in (0.01, -0.01))
+        found = figures_in(" ".join(self.found)[-_RECENT:])
+        others = {0, *found, *figures_in(self._wanted)}
+        shares = (b * by for b in figures_in(self._wanted) for by in (0.01, -0.01))
         factors = {*others, *(base + share for share in shares for base in (0, 1))}
         reached = {x for a in found for b in others for x in (a + b, abs(a - b))}
         reached |= {a * factor for a in found for factor in factors}
@@ -154,7 +154,7 @@ def _listed(value: Any, alike: re.Pattern[str]) -> Iterator[str]:
         yield from (item for each in lists for item in _listed(each, alike))
 
 
-def _figures(text: str) -> set[float]:
+def figures_in(text: str) -> set[float]:
     return set(map(float, re.findall(r"\d+(?:\.\d+)?", without_codes(text))))
 
 
