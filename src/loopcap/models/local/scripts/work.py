@@ -11,6 +11,7 @@ from loopcap.models.local.scripts.interpreter import Interpreter
 from loopcap.models.local.scripts.task import Task
 from loopcap.models.local.scripts.thoughts import Thinker
 from loopcap.models.local.scripts.writing import Writer
+from loopcap.text import identifier
 
 
 def work_on(task: Task) -> list[str] | str:
@@ -25,7 +26,11 @@ def work_on(task: Task) -> list[str] | str:
         progress.halt = str(halt)
         notes = account.notes(task, Interpreter(task, ()), writer.uses)
         return str(halt) if isinstance(halt, PlainHaltError) and not task.has_acted else notes
-    return account.notes(task, done, writer.uses)
+    notes = account.notes(task, done, writer.uses)
+    meant = [name for name in progress.refused if identifier(name) in writer.uses]
+    if meant and task.has_acted and not done.printed:  # The model would say that all is done.
+        return f"I cannot be sure that you want {' or '.join(meant)}, so I have left that out."
+    return notes
 
 
 def _worked(task: Task, givens: Givens, writer: Writer) -> Interpreter:
