@@ -17,6 +17,7 @@ from loopcap.text import brief, call_text
 from loopcap.tools.tool import Tool
 
 # By convention, `id`, `user_id`, `userId` and `user_ids` name identifiers.
+UNBACKED = "No result holds"
 _ID_NAME = re.compile(r"(?:^|_)(?i:ids?|uuid|sku)$|[a-z]I[dD]s?$")
 # One word that no language has: an address, a path, a long number, or a code such as A-17.
 _ID_VALUE = re.compile(r"(?=.*(?:[@_]|\w/\w.*[./]|\d{5}|[A-Za-z][-#]?\d))\S+")
@@ -79,7 +80,7 @@ class Grounding:
         if ctx.unverified and not state.sent_back and ctx.usage.cycles + 1 < ctx.budget.cycles:
             state.sent_back = True
             raise Retry(
-                f"No result holds {', '.join(ctx.unverified)}. Answer my request again. Keep such "
+                f"{UNBACKED} {', '.join(ctx.unverified)}. Answer my request again. Keep such "
                 "a figure only if you worked it out from the results."
             )
         answer = answer.partition(_TAKEN)[0]  # The model imitates earlier answers.

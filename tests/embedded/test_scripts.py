@@ -259,7 +259,7 @@ def test_code_works_out_which_date_a_day_is(day, on):
 @pytest.mark.parametrize(
     ("code", "said"),
     [
-        ("purge('h1')", {ASKED_FOR: -4, APPROVED: -1}),
+        ("purge('h1')", {ASKED_FOR: -4, APPROVED: -7}),
         ("purge('h1')", {ASKED_FOR: -20}),
         ("purge('h1')", {"# Uses:": " none"}),
         ("purge('h1')\nreboot('h1')", {}),
@@ -432,15 +432,45 @@ def thoughts(ops):
     return sum(body["prompt"].endswith("<think>\nOkay,") for body in ops.server.requests)
 
 
+def test_a_search_for_the_item_that_is_named_is_no_pick(ops):
+    code = "for h in all:\n  if h.id == 'h1' and h.used > 80:\n    purge(h.id)"
+    ops.run("purge h1 if it is over 80", LISTED, code)
+    assert (ops.done, thoughts(ops)) == (["h1"], 0)
+
+
+def test_code_answers_when_one_of_two_actions_is_in_doubt(ops):
+    said = {"# Uses:": " purge, move", "Days:": " Friday\nTimes: none\nNumbers: 2"}
+    said |= {ASKED_FOR: 1, APPROVED: -7}
+    outcome = ops.run(
+        "purge h1, and 2 racks on Friday", "purge('h1')\nmove('h1', '2027-01-01', 2)", said=said
+    )
+    assert ops.done == ["h1"]
+    assert outcome.answer.startswith("I cannot be sure that you want move")
+
+
 def test_a_plain_and_sure_action_costs_no_thought(ops):
     ops.run("purge h1", "purge('h1')")
     assert (ops.done, thoughts(ops)) == (["h1"], 0)
 
 
-@pytest.mark.parametrize(("approval", "purged"), [(3, ["h1"]), (-3, [])])
+@pytest.mark.parametrize(("approval", "purged"), [(3, ["h1"]), (-1, [])])
 def test_a_thought_decides_when_the_quick_opinion_is_unsure(ops, approval, purged):
     ops.run("clear h1", "purge('h1')", said={ASKED_FOR: -3, APPROVED: approval})
     assert (ops.done, thoughts(ops)) == (purged, 1)
+
+
+@pytest.mark.parametrize(("approval", "purged"), [(-1, ["h1"]), (-7, [])])
+def test_under_a_condition_the_thought_weighs_only_the_tool(ops, approval, purged):
+    code = "if disk('h1').free < 10:\n  purge('h1')"
+    ops.run("clear h1 if it has under 10", code, said={ASKED_FOR: -3, APPROVED: approval})
+    assert ops.done == purged
+
+
+def test_code_gives_its_own_sum_once_the_model_has_miscalculated(ops):
+    said = {"# Uses:": " disk", "</think>\n": "It is 777."}
+    outcome = ops.run("know twice h2's space", "print(disk('h2').free * 2)", said=said)
+    assert outcome.answer.endswith("* 2 = 120")
+    assert not outcome.unverified
 
 
 @pytest.mark.parametrize(

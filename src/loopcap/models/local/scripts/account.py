@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection
-from decimal import Decimal
 
 from loopcap.expressions.values import as_text
 from loopcap.models.local.scripts import showing
@@ -39,7 +38,7 @@ def notes(task: Task, done: Interpreter, meant: Collection[str]) -> list[str]:
     undone += [f"{name}, as it may not be wanted" for name in [*refused, *progress.dropped]]
     undone += [f"{name}, as {why}" for name in left if not halt]
     notebook.skipped = undone + [f"{name}, as it was not settled" for name in left if halt]
-    notebook.figure = as_text(done.last) if isinstance(done.last, Decimal) and not halt else ""
+    notebook.figure = "" if halt else done.total
     notebook.computed = [
         *done.printed,
         *(as_text(call.args) for call in notebook.calls if task.acts(call.name)),

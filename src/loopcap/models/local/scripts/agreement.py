@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 
-from loopcap.expressions.values import likeness
+from loopcap.expressions.values import as_text, likeness
 from loopcap.models.local.request import Call
 from loopcap.models.local.scripts import opinions, signatures
 from loopcap.models.local.scripts.errors import DoubtError, PlainHaltError
 from loopcap.models.local.scripts.intent import Intent
 from loopcap.models.local.scripts.interpreter import Interpreter, Step
+from loopcap.models.local.scripts.items import spaced
 from loopcap.models.local.scripts.known import Known, is_new
 from loopcap.models.local.scripts.thoughts import Thinker, parsed
 from loopcap.text import brief, identifier
 
 # Between these log odds a quick opinion often errs, so a thought decides.
 SURELY_NOT, _SURELY = -7, 3
+_UNFIT = -3  # A thought that is cut short leaves a right tool near 0, and a wrong one far below.
 _AGAINST_A_THOUGHT = 2  # the log odds that it takes to overrule one
 
 
@@ -43,19 +45,31 @@ class Agreement:
                 return False
             return thinker.approves(first.call, doubt / 2)
         is_shaky = progress.mistakes or progress.is_doubted or self._known.lacks_any(done.limits)
-        if not is_shaky and all(map(self._is_plain, steps)):
-            return margin > _SURELY or thinker.approves(first.call, doubt / 2)
+        if not is_shaky and self._are_plain(steps):
+            return margin > _SURELY or self._is_asked_for(first.call, done)
         if self._is_thought_alike([step.call for step in steps]):
-            return margin + doubt > 0 or thinker.approves(first.call, doubt / 2)
+            return margin + doubt > 0 or self._is_asked_for(first.call, done)
         return thinker.approves(first.call, doubt / 2 + _AGAINST_A_THOUGHT)
 
-    def _is_plain(self, step: Step) -> bool:
+    def _is_asked_for(self, call: Call, done: Interpreter) -> bool:
+        """A thought on the call is the stricter, but holds a part of the request for too little."""
+        doubt = self._intent.doubt(call.name)
+        if self._task.question or self._intent.actions[1:] or done.printed:
+            return self._thinker.fits(call.name, _UNFIT + doubt)
+        return self._thinker.approves(call, doubt / 2)
+
+    def _are_plain(self, steps: Sequence[Step]) -> bool:
         """Whether the user gave each value, or named its item. Scripts err in picks and sums."""
         known = self._known
-        return not step.place.items and not any(
+        pairs = (pair for step in steps for pair in step.call.args.items())
+        found = [(name, value) for name, value in pairs if is_new(value, known.told)]
+        if any(step.place.items for step in steps):  # It may only search for the one that is named.
+            said = spaced(" ".join(known.told))
+            is_named = all(spaced(as_text(value)) in said for value in steps[0].call.args.values())
+            return len(steps) == 1 and bool(self._task.question) and is_named
+        return not any(
             known.has_rivals(value) or not (isinstance(value, str) or known.is_key(name, value))
-            for name, value in step.call.args.items()
-            if is_new(value, known.told)
+            for name, value in found
         )
 
     def _is_thought_alike(self, calls: Sequence[Call]) -> bool:

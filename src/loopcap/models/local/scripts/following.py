@@ -47,9 +47,9 @@ class Follower:
             progress.parts, self._is_retry, self._start = progress.parts + 1, False, ("", ())
             is_whole = self._take(part)
         self._gates.check_ending(self._pass)
-        is_sent_back = any(message.type == "human" for message in self._task.request.since_request)
-        if is_sent_back and self._intent.only_asks and not progress.is_doubted:
-            raise DoubtError  # Most often the answer had a figure that the script did not give.
+        lacks_its_figure = self._task.has_miscalculated and not self._pass.total
+        if lacks_its_figure and self._intent.only_asks and not progress.is_doubted:
+            raise DoubtError
         return self._pass
 
     def _take(self, part: str) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Any
 
 from loopcap.evidence import unverified
@@ -68,6 +69,11 @@ class Interpreter(Lenient):
             self.mistake = mistake
         except RecursionError:
             self.mistake = ValueError("It is nested too deeply.")
+
+    @property
+    def total(self) -> str:
+        """What the last line worked out, if it was a sum."""
+        return as_text(self.last) if isinstance(self.last, Decimal) else ""
 
     def _block(self, lines: Sequence[ast.stmt]) -> ast.stmt | None:
         """Follow the lines, and return the `continue` or its like that ended them early."""

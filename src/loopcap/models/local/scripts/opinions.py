@@ -10,7 +10,7 @@ from loopcap.models.local.request import Call
 from loopcap.models.local.scripts import primers
 from loopcap.models.local.scripts.interpreter import Step
 from loopcap.models.local.scripts.task import Task
-from loopcap.text import brief, call_text, identifier
+from loopcap.text import brief, call_text
 
 # Sums of two log odds. Most near tools fall below the least, and most right ones above it.
 _LEAST_ODDS, _FOR_ITS_OWN_WORD = -1, 3
@@ -26,7 +26,7 @@ def margin(task: Task, step: Step, subject: str) -> float:
     subject = f"{subject or 'this one'}{_IN_A_LOOP}" if is_looped else subject
 
     def weigh() -> str:
-        about = brief(task.tools[identifier(call.name)]["description"], 300)
+        about = task.about(call.name)
         made = brief(call_text(call.name, call.args), 300) + (subject and f" for {subject}")
         said = task.wanted if recap.exchanges(task.request) else recap.asked(task.request)
         odds = sum(

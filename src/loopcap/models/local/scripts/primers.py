@@ -342,6 +342,13 @@ IS_RIGHT = (
     "Answer Yes or No."
 )
 
+MATCHING = "You match requests to functions. Think briefly."
+FITS = (
+    "Request: {request}\nFunction: {tool}: {about}\n\n"
+    "Which actions does the user ask for, whatever their conditions? Is at least one of them the "
+    "very action that this function performs? Answer Yes or No."
+)
+
 FIGURES = """\
 The days, clock times and other numbers that a request itself states are listed, \
 in English and in digits.

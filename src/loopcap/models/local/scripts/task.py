@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
+from loopcap.grounding import UNBACKED
 from loopcap.models.local import grammars, recap
 from loopcap.models.local.calls import choose
 from loopcap.models.local.engine import CHECKING, Session
@@ -45,6 +46,11 @@ class Task:
     def has_acted(self) -> bool:
         return any(self.acts(call.name) for call in self.notebook.calls)
 
+    @property
+    def has_miscalculated(self) -> bool:
+        """Whether its answer was sent back for a figure."""
+        return any(m.type == "human" and UNBACKED in m.text for m in self.request.since_request)
+
     @cached_property
     def wanted(self) -> str:
         """The request in plain English, read with no tool in sight: it would be bent to them."""
@@ -77,6 +83,9 @@ class Task:
 
         return self.notebook.recall(primer + rest, write)
 
+    def about(self, name: str) -> str:
+        return brief(self.tools[identifier(name)]["description"], 300)
+
     def acts(self, name: str) -> bool:
         """If the developer has marked no tool as read-only, the model tells which are."""
         if self.request.lookups:
@@ -84,6 +93,6 @@ class Task:
         return self.notebook.confirms(f"{name} acts", partial(self._changes_things, name))
 
     def _changes_things(self, name: str) -> bool:
-        line = f"{name}: {brief(self.tools[identifier(name)]['description'], 300)} ->"
+        line = f"{name}: {self.about(name)} ->"
         prompt = self.session.begin_text(CHECKING, primers.SORTING, "", line)
         return choose(self.session, CHECKING, prompt, [" returns", " changes"]) == " changes"

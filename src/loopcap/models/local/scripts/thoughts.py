@@ -8,13 +8,13 @@ from functools import partial
 
 from loopcap.models.local import recap
 from loopcap.models.local.calls import choose
-from loopcap.models.local.engine import WITH_TOOLS, Turn
+from loopcap.models.local.engine import WITH_TOOLS
 from loopcap.models.local.request import Call
 from loopcap.models.local.scripts import primers, showing, signatures
 from loopcap.models.local.scripts.task import Task
-from loopcap.text import brief, identifier
+from loopcap.text import brief
 
-_THOUGHT_TOKENS, _CODE_TOKENS = 330, 160
+_THOUGHT_TOKENS, _MATCHING_TOKENS, _CODE_TOKENS = 330, 220, 160
 _IN_SIGHT = 3000  # characters of results
 
 
@@ -50,11 +50,22 @@ class Thinker:
         task = self._task
 
         def check() -> bool:
-            about = brief(task.tools[identifier(call.name)]["description"], 300)
+            about = task.about(call.name)
             asked = primers.IS_RIGHT.format(call=brief(signatures.written(call), 400), about=about)
             return task.session.odds(WITH_TOOLS, self._thought(asked), "Yes", "No") > least
 
         return task.notebook.confirms(f"{call} is right", check)
+
+    def fits(self, tool: str, least: float) -> bool:
+        """Whether the log odds that the user asked for what this tool does are above `least`."""
+        task = self._task
+
+        def check() -> bool:
+            asked = primers.FITS.format(request=task.wanted, tool=tool, about=task.about(tool))
+            prompt = self._think(primers.MATCHING, asked, _MATCHING_TOKENS)
+            return task.session.odds(WITH_TOOLS, prompt, "Yes", "No") > least
+
+        return task.notebook.confirms(f"{tool} fits", check)
 
     def _code(self, objection: str) -> str:
         session = self._task.session
@@ -64,17 +75,16 @@ class Thinker:
 
     def _thought(self, question: str) -> str:
         """Return a prompt that ends in the model's thought on the question."""
-        task, session = self._task, self._task.session
-        request, notebook = task.request, task.notebook
+        request, notebook = self._task.request, self._task.notebook
         app = [*map(signatures.signature, request.allowed), *recap.instructions(request)]
         made = [showing.gave(call, notebook.text(call)).strip() for call in notebook.calls]
         shown = [*showing.earlier(request), f"Request: {recap.asked(request)}{self._calendar}"]
         shown += ["", "Calls made so far:", *(made or ["none"]), "", question]
-        turns: list[Turn] = [
-            {"role": "system", "content": "\n".join([primers.THINKING, *app])},
-            {"role": "user", "content": "\n".join(shown)},
-        ]
-        return session.thought(WITH_TOOLS, turns, _THOUGHT_TOKENS)
+        return self._think("\n".join([primers.THINKING, *app]), "\n".join(shown), _THOUGHT_TOKENS)
+
+    def _think(self, rule: str, asked: str, tokens: int) -> str:
+        turns = [{"role": "system", "content": rule}, {"role": "user", "content": asked}]
+        return self._task.session.thought(WITH_TOOLS, turns, tokens)
 
 
 def parsed(lines: list[str]) -> list[ast.stmt]:

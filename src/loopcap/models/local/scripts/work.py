@@ -30,6 +30,8 @@ def work_on(task: Task) -> list[str] | str:
     meant = [name for name in progress.refused if identifier(name) in writer.uses]
     if meant and task.has_acted and not done.printed:  # The model would say that all is done.
         return f"I cannot be sure that you want {' or '.join(meant)}, so I have left that out."
+    if task.has_miscalculated and done.total and done.printed:  # It would only try again.
+        return "\n".join(["I worked out:", *done.printed])
     return notes
 
 
