@@ -237,6 +237,7 @@ def test_what_is_not_applied_comes_first(ask, question, line, said):
         ("Two runs?", form("failing_now", time="Two runs = last 2 runs"), "with a failure"),
         ("Is total flaky?", form("flaky", "total"), "total is stable in win-3.12."),
         ("How slow is empty?", form("slowest", "empty"), "It takes 9 s (median)."),
+        ("Tell me of empty", form("named_tests", "empty"), "It takes 9 s (median)."),
         ("Worst platform?", form("envs_ranked, top 1"), "- linux-3.12: 5 failures of 3 tests"),
         ("Commonest error?", form("errors_ranked"), "first:\n- KeyError: 'id': 7 failures"),
         ("Red, not on win?", form("failing_now", "not win"), "latest run:\n- total"),

@@ -27,7 +27,6 @@ LISTS: dict[str, dict[str, str]] = {
     "envs_ranked": {"by": "env"},
     "suites_ranked": {"by": "suite"},
     **{order: {"order": order} for order in ("slowest", "fastest")},
-    "duration": {"order": "slowest"},
     **{show: {"show": show} for show in ("failed", "changed", "skipped")},
     "passing_again": {"show": "changed"},
     "never_failing": {"show": "stable"},

@@ -20,6 +20,7 @@ from loopcap.text import brief
 
 Group = Literal["env", "suite", "error"]
 _STARTED, _NEW_AND_FAILING = "started failing", "new, and failing"
+_QUICKLY_READ = 200_000  # results, at most
 
 
 class Failure(NamedTuple):
@@ -100,7 +101,9 @@ _ORDERS: dict[Order, Callable[[Row], tuple[float, ...]]] = {
 
 def answer(query: Query, source: Source, triage: Triage | None = None) -> Answer:
     """Compute a query. `triage` is the source's own, if it is at hand."""
-    is_timed = query.is_timed
+    # Durations mean reading the history again, which a named test is worth while that is quick.
+    is_small = triage and len(triage.findings) * len(triage.history.runs) <= _QUICKLY_READ
+    is_timed = query.is_timed or bool(query.test and is_small)
     if triage is None or is_timed or query.branch:
         history, triage = source.history(query.branch, timed=is_timed), None
     else:
@@ -115,7 +118,7 @@ def answer(query: Query, source: Source, triage: Triage | None = None) -> Answer
     if query.env:
         applied["env"] = brief(", ".join(filters.envs_named(query.env, history)), 200)
     envs = filters.envs_named(query.env, history) if query.env else history.results.keys()
-    if is_timed and not any(history.durations):
+    if query.is_timed and not any(history.durations):
         raise FilterError("order", query.order, "the history has no durations")
     tests = {test for env in history.results.values() for test in env}
     members = filters.suite_members(query.suite, tests) if query.suite else tests
@@ -210,7 +213,7 @@ class _Selection:
         row.findings.append(finding)
         row.runs += len(ran)
         row.failed += [Failure(code >> 2, self._error(test, code)) for code in bad]
-        if query.is_timed:
+        if query.is_timed or query.test:
             times = (self.history.durations[code >> 2].get(test) for code in ran)
             row.milliseconds += [time for time in times if time is not None]
 
