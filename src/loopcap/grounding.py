@@ -98,6 +98,12 @@ class Grounding:
         return ", ".join(each for call in calls for each in invented_ids(call, told, found))
 
 
+def own_sum(computed: Sequence[str], figure: str) -> str:
+    """Return what code worked out, for a model that has miscalculated and would do so again."""
+    lines = [line for line in computed if figure and figure in line and line[:1] != "{"]
+    return "\n".join(["I worked out:", *lines]) if lines else ""
+
+
 def invented_ids(call: ToolCall, told: Sequence[str], found: Sequence[str] = ()) -> Iterator[str]:
     """Yield each id-like argument that is in no source, whatever its case and punctuation.
 

@@ -466,9 +466,10 @@ def test_under_a_condition_the_thought_weighs_only_the_tool(ops, approval, purge
     assert ops.done == purged
 
 
-def test_code_gives_its_own_sum_once_the_model_has_miscalculated(ops):
+@pytest.mark.parametrize("kind", [Agent, Planner])
+def test_code_gives_its_own_sum_once_the_model_has_miscalculated(ops, kind):
     said = {"# Uses:": " disk", "</think>\n": "It is 777."}
-    outcome = ops.run("know twice h2's space", "print(disk('h2').free * 2)", said=said)
+    outcome = ops.run("know twice h2's space", "print(disk('h2').free * 2)", said=said, kind=kind)
     assert outcome.answer.endswith("* 2 = 120")
     assert not outcome.unverified
 

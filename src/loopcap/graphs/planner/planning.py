@@ -16,7 +16,7 @@ from loopcap.graphs.planner import account, growing, prompts
 from loopcap.graphs.planner.progress import Growth, PlanProgress, result_of, results_text
 from loopcap.graphs.planner.steps import check_plan, is_sentence, parse_plan
 from loopcap.graphs.transcript import Messages
-from loopcap.grounding import GroundingState
+from loopcap.grounding import UNBACKED, GroundingState, own_sum
 from loopcap.hooks import ModelRequest
 from loopcap.models.replies import json_values, mistake_in, text_of
 from loopcap.notes import is_request, note, request_index
@@ -94,6 +94,9 @@ class Planning(Loop):
             except Retry as retry:
                 send_back(run, retry.reason, spent)
                 exchange, answer = [*exchange, AIMessage(answer or "…"), note(retry.reason)], None
+                if UNBACKED in retry.reason:
+                    script = run.state(GroundingState)
+                    answer = own_sum(script.computed, script.figure)
 
     async def _summary(self, run: Run, exchange: Messages) -> str:
         instructions = (await self.context(run, exchange)).instructions

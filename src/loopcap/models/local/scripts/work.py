@@ -1,5 +1,6 @@
 """One request, from its script to the notes for its answer."""
 
+from loopcap.grounding import own_sum
 from loopcap.models.local.scripts import account
 from loopcap.models.local.scripts.deliberating import Deliberation
 from loopcap.models.local.scripts.errors import DoubtError, HaltError, PlainHaltError
@@ -30,9 +31,7 @@ def work_on(task: Task) -> list[str] | str:
     meant = [name for name in progress.refused if identifier(name) in writer.uses]
     if meant and task.has_acted and not done.printed:  # The model would say that all is done.
         return f"I cannot be sure that you want {' or '.join(meant)}, so I have left that out."
-    if task.has_miscalculated and done.total and done.printed:  # It would only try again.
-        return "\n".join(["I worked out:", *done.printed])
-    return notes
+    return (own_sum(done.printed, done.total) if task.has_miscalculated else "") or notes
 
 
 def _worked(task: Task, givens: Givens, writer: Writer) -> Interpreter:
