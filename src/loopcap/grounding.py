@@ -100,7 +100,7 @@ class Grounding:
 
 def own_sum(computed: Sequence[str], figure: str) -> str:
     """Return what code worked out, for a model that has miscalculated and would do so again."""
-    lines = [line for line in computed if figure and figure in line and line[:1] != "{"]
+    lines = [line for line in computed if figure and line.endswith(f" = {figure}")]
     return "\n".join(["I worked out:", *lines]) if lines else ""
 
 

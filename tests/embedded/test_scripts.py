@@ -10,6 +10,7 @@ import pytest
 
 from loopcap import Agent, Budget, Planner, ToolError, tool
 from loopcap.models.local import EmbeddedModel, engine
+from loopcap.models.local.scripts import deliberating
 from loopcap.models.local.scripts.givens import date_of
 
 HOSTS = [{"id": "h1", "name": "shop", "used": 91}, {"id": "h2", "name": "mail", "used": 42}]
@@ -446,6 +447,28 @@ def test_code_answers_when_one_of_two_actions_is_in_doubt(ops):
     )
     assert ops.done == ["h1"]
     assert outcome.answer.startswith("I cannot be sure that you want move")
+
+
+def test_a_figure_that_code_reached_on_the_way_is_backed(ops):
+    said = {"# Uses:": " disk", "</think>\n": "That is 120 and 5, so 125."}
+    code = "print(disk('h2').free * 2 + disk('h1').free)"
+    outcome = ops.run("know twice h2's space and h1's", code, said=said)
+    assert (outcome.answer, outcome.unverified) == ("That is 120 and 5, so 125.", [])
+
+
+def test_an_action_outside_its_test_needs_the_condition_even_if_a_thought_agrees(ops):
+    code = "if disk('h2').free < 10:\n  print('full')\npurge('h2')"
+    said = {IS_DUE: -3, THOUGHT: "purge('h2')"}
+    outcome = ops.run("purge h2 if it has under 10", code, said=said)
+    assert not ops.done
+    assert outcome.answer.startswith("I cannot be sure")
+
+
+def test_a_thought_draws_no_answer_from_failed_lookups_alone(ops, monkeypatch):
+    monkeypatch.setattr(deliberating, "unread", lambda *_: [])
+    said = {"# Uses:": " disk", APPROVED: "Answer", "Answer:": " It has none."}
+    outcome = ops.run("know h5's space", "print(disk('h5'))", said=said)
+    assert outcome.answer.endswith('disk(host_id="h5") fails: No such host.')
 
 
 def test_a_plain_and_sure_action_costs_no_thought(ops):

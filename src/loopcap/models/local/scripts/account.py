@@ -9,7 +9,7 @@ from loopcap.models.local.scripts.interpreter import Interpreter
 from loopcap.models.local.scripts.known import Known
 from loopcap.models.local.scripts.task import Task
 
-_SHORT, _MOST = 300, 8
+_SHORT, _MOST, _MOST_FIGURES = 300, 8, 50
 
 
 def notes(task: Task, done: Interpreter, meant: Collection[str]) -> list[str]:
@@ -41,6 +41,7 @@ def notes(task: Task, done: Interpreter, meant: Collection[str]) -> list[str]:
     notebook.figure = "" if halt else done.total
     notebook.computed = [
         *done.printed,
+        *sorted(done.figures)[:_MOST_FIGURES],
         *(as_text(call.args) for call in notebook.calls if task.acts(call.name)),
     ]
     grounds = [as_text(each) for each in done.grounds if undone]

@@ -6,12 +6,13 @@ from contextlib import suppress
 from loopcap.expressions.values import as_text
 from loopcap.models.local.request import Call
 from loopcap.models.local.scripts import opinions, prose, showing
-from loopcap.models.local.scripts.errors import DoubtError, UnknownError
+from loopcap.models.local.scripts.errors import DoubtError, PlainHaltError, UnknownError
 from loopcap.models.local.scripts.interpreter import Interpreter, Step
 from loopcap.models.local.scripts.leads import unread
 from loopcap.models.local.scripts.task import Task
 
 _SHORT = 400
+_OVER_A_THOUGHT = -1  # log odds. A thought often reads "unless" the wrong way round.
 
 
 def check_before(task: Task, steps: Sequence[Step], done: Interpreter) -> None:
@@ -22,19 +23,22 @@ def check_before(task: Task, steps: Sequence[Step], done: Interpreter) -> None:
     unknown, first = UnknownError(f"First look up: {task.question}"), steps[0].call
     if progress.is_doubted and unread(task, first):
         raise DoubtError(about=first)
-    if progress.is_thought and task.notebook.calls:
-        return  # The thought has weighed it, and so will another.
-    if not (done.has_tested or tested):
+    is_thought = progress.is_thought and bool(task.notebook.calls)
+    if not (is_thought or done.has_tested or tested):
         raise DoubtError(about=first) if unread(task, first) else unknown
     if len({as_text(list(step.place.items)) for step in tested}) > 1:
         return  # Each item has its own answer.
     try:
         answer = prose.holds(task, _facts(task, done, tested), task.question)
     except ValueError:
-        if done.has_compared:
+        if is_thought or done.has_compared:
             return
         raise unknown from None
-    if tested and not opinions.is_due(task, tested[0].call, answer=answer):
+    # An action may stand outside the test that should guard it.
+    odds = opinions.odds_due(task, (tested or steps)[0].call, answer=answer)
+    if is_thought and odds < _OVER_A_THOUGHT:
+        raise PlainHaltError("I cannot be sure that the condition holds, so I have done nothing.")
+    if not is_thought and odds <= 0:
         raise DoubtError
 
 
@@ -43,12 +47,13 @@ def rules_out(task: Task, actions: Sequence[str], done: Interpreter) -> bool:
     with suppress(ValueError):
         if task.question and done.has_tested:
             answer = prose.holds(task, _facts(task, done, ()), task.question)
-            return not any(opinions.is_due(task, Call(name, {}), answer=answer) for name in actions)
+            calls = (Call(name, {}) for name in actions)
+            return all(opinions.odds_due(task, call, answer=answer) <= 0 for call in calls)
     return False
 
 
 def _facts(task: Task, done: Interpreter, tested: Sequence[Step]) -> str:
-    calls = (step.call for step in done.made)
+    calls = [step.call for step in done.made] or task.notebook.answered
     told = dict.fromkeys(showing.gave(call, task.notebook.text(call)) for call in calls)
     facts = [text for text in told if len(text) < _SHORT][-3:]
     if len(facts) < len(told):

@@ -53,8 +53,11 @@ class Deliberation:
         has_acted = any(task.acts(step.call.name) for step in done.made)
         if has_acted and self._intent.left_undone and not task.question:
             raise DoubtError("If a part of the request is not yet done, do it.")
-        if progress.conclusion and task.notebook.calls:
-            return done
+        if progress.conclusion and (calls := task.notebook.calls):
+            if task.notebook.answered:
+                return done
+            failure = FailedError(calls[-1], task.notebook.text(calls[-1]))
+            raise PlainHaltError(f"I could not find that out. {failure}")  # It would guess why.
         if has_acted or progress.spent or done.printed or task.question:
             return done
         if progress.results_shown == len(task.notebook.calls):
@@ -81,7 +84,7 @@ class Deliberation:
     def _start_anew(self) -> None:
         """Open a script with the results so far. It would imitate its slips and dead ends."""
         notebook, progress = self._task.notebook, self._progress
-        done = [call for call in notebook.calls if notebook.state(call) == "done"]
+        done = notebook.answered
         useful = [call for call in done if showing.value(notebook.text(call)) != []] or done
         progress.lines = list(self._transcript(useful))
         progress.is_thought, progress.awaited, progress.conclusion = False, None, ""

@@ -1,6 +1,7 @@
 """Expressions as a small model means them: prose has fields, and a list has the item named."""
 
 import ast
+from decimal import Decimal
 from difflib import get_close_matches
 from typing import Any
 
@@ -24,6 +25,7 @@ class Lenient(Evaluator):
         self.task = task
         self.records: list[Any] = []  # those whose fields were read, in that order
         self.added: list[str] = []  # different fields that were added up
+        self.figures: set[str] = set()  # that were worked out on the way
         self.has_compared = False  # figures, which code does better than any reading
         self.limits: list[Any] = []  # that the script wrote for those comparisons
 
@@ -39,7 +41,9 @@ class Lenient(Evaluator):
                 ast.Subscript(_, ast.Constant(str(other))),
             ):
                 self.added += [one, other] * (one != other)
-        return super().value(node)
+        if isinstance(value := super().value(node), Decimal):
+            self.figures.add(as_text(value))
+        return value
 
     def _is_found(self, word: str) -> bool:
         notebook = self.task.notebook

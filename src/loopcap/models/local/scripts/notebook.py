@@ -70,6 +70,11 @@ class Notebook:
             self._states[_key(call)] = result.response_metadata.get("state", usual)
             self._texts[_key(call)] = result.text
 
+    @property
+    def answered(self) -> list[Call]:
+        """The calls that succeeded."""
+        return [call for call in self.calls if self.state(call) == "done"]
+
     def recall(self, topic: str, write: Callable[[], str]) -> str:
         """Return the model's text on a topic, which it writes only once."""
         key = blake2b(topic.encode(errors="replace"), digest_size=6).hexdigest()

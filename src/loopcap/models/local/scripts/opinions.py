@@ -45,12 +45,15 @@ def _shares_a_verb(tool: str, wanted: str) -> bool:
     return any(verb[:5] in words for verb in re.findall(r"(?:^|, | and )([a-z]+)", wanted))
 
 
-def is_due(task: Task, call: Call, *, answer: bool) -> bool:
-    """Whether the action follows from that answer to the request's question."""
+def odds_due(task: Task, call: Call, *, answer: bool) -> float:
+    """Return the log odds that the action follows from that answer to the request's question."""
     checked = f"{task.question} {'Yes' if answer else 'No'}."
     case = (task.wanted, "", brief(call_text(call.name, call.args), 300), checked, "")
     cases = [*primers.DECISIONS, case]
-    return task.notebook.confirms(str(case), lambda: _odds(task, *primers.DECIDING, cases) > 0)
+    odds = task.notebook.recall(
+        f"due {case}", lambda: f"{_odds(task, *primers.DECIDING, cases):.2f}"
+    )
+    return float(odds)
 
 
 def _odds(task: Task, rule: str, form: str, cases: Sequence[Sequence[str]]) -> float:
