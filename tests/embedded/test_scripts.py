@@ -471,6 +471,28 @@ def test_a_thought_draws_no_answer_from_failed_lookups_alone(ops, monkeypatch):
     assert outcome.answer.endswith('disk(host_id="h5") fails: No such host.')
 
 
+def test_what_was_found_is_not_taken_for_an_id_that_no_lookup_met(ops):
+    ops.run("purge the host that is in the rack of h7", "purge(one(hosts()[:1]).id)")
+    assert not ops.done
+
+
+def test_a_key_that_one_lookup_refuses_is_tried_on_the_others(ops):
+    @tool(read_only=True)
+    def owner(name: str) -> int:
+        raise ToolError("No such owner.")
+
+    @tool(read_only=True)
+    def boat(boat_name: str) -> int:
+        return 12
+
+    parts = ["print(owner('Gull'))", "x", "print(the_boat * 2)"]
+    outcome = ops.run(
+        "know twice Gull's length", *parts, said={"# Uses:": " owner"}, tools=[owner, boat]
+    )
+    assert made(outcome) == [("owner", "Gull"), ("boat", "Gull")]
+    assert thoughts(ops) == 0
+
+
 def test_a_plain_and_sure_action_costs_no_thought(ops):
     ops.run("purge h1", "purge('h1')")
     assert (ops.done, thoughts(ops)) == (["h1"], 0)

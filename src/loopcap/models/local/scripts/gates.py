@@ -117,7 +117,9 @@ class Gates:
         raise halt
 
     def _check_names(self, steps: Sequence[Step], done: Interpreter) -> None:
-        """An id that was found cannot be that of somebody whom no lookup has met."""
+        """What was found cannot be about somebody or something that no lookup has met."""
+        if self._known.found and (code := self._known.unmet_code([s.call.args for s in steps])):
+            raise UnknownError(f"First look up {code}.")
         args = [as_text(step.call.args) for step in steps]
         used = {step.call.name for step in done.made}
         has_choice = used and any(tool["name"] not in used for tool in self._task.request.lookups)

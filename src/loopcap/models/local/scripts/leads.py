@@ -21,7 +21,23 @@ def unread(task: Task, about: Call | None) -> list[Call]:
     keys = {name: value for name, value in fields.items() if _may_be_key(value)}
     needs = {tool["name"]: signatures.required(tool) for tool in task.untried}
     ready = [name for name in needs if keys.keys() >= {*needs[name]}]
-    return [Call(name, {key: keys[key] for key in needs[name]}) for name in ready[:_MOST]]
+    calls = [Call(name, {key: keys[key] for key in needs[name]}) for name in ready]
+    return [*calls, *(call for call in _elsewhere(task) if call.name not in ready)][:_MOST]
+
+
+def _elsewhere(task: Task) -> list[Call]:
+    """If every lookup has failed, the first key may name a thing of another kind."""
+    if task.notebook.answered or not task.notebook.calls or task.has_acted:
+        return []
+    match [*task.notebook.calls[0].args.values()]:
+        case [str(key)]:
+            return [
+                Call(tool["name"], {names[0]: key})
+                for tool in task.untried
+                if len(names := signatures.required(tool)) == 1
+                and not (signatures.takes_number(tool, *names) or signatures.choices(tool, *names))
+            ]
+    return []
 
 
 def _may_be_key(value: Any) -> bool:
