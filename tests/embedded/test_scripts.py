@@ -493,6 +493,33 @@ def test_a_key_that_one_lookup_refuses_is_tried_on_the_others(ops):
     assert thoughts(ops) == 0
 
 
+@pytest.fixture
+def jobs(ops):
+    @tool(read_only=True)
+    def job(job_id: str) -> dict:
+        return {"worker": {"J1": "Ana", "J2": "Bo"}[job_id]}
+
+    def assign(job_id: str, worker: str) -> str:
+        ops.done.append((job_id, worker))
+        return "Assigned."
+
+    return [job, assign]
+
+
+def test_a_record_has_the_id_by_which_it_was_looked_up(ops, jobs):
+    parts = ["found = job('J1')\n#>", "assign(found['id'], 'Cy')"]
+    ops.run("assign J1 to Cy", *parts, said={"# Uses:": " job, assign"}, tools=jobs)
+    assert ops.done == [("J1", "Cy")]
+
+
+@pytest.mark.parametrize(("worker", "done"), [("Ana", []), ("Cy", [("J1", "Cy")])])
+def test_a_thought_alone_may_not_choose_between_two_records(ops, jobs, worker, done):
+    said = {"# Uses:": " job, assign", THOUGHT: f"assign('J1', '{worker}')"}
+    parts = ["a = job('J1')\nb = job('J2')\n#>", "x", "y"]
+    ops.run("assign J1 to Cy, or to the worker of J2", *parts, said=said, tools=jobs)
+    assert ops.done == done
+
+
 def test_a_plain_and_sure_action_costs_no_thought(ops):
     ops.run("purge h1", "purge('h1')")
     assert (ops.done, thoughts(ops)) == (["h1"], 0)

@@ -43,6 +43,8 @@ class Agreement:
             values = (value for step in steps for value in step.call.args.values())
             if steps[1:] and any(is_new(value, self._known.told) for value in values):
                 return False
+            if any(self._known.is_disputed(*pair) for pair in first.call.args.items()):
+                return False  # It mixes up which record said what.
             return thinker.approves(first.call, doubt / 2)
         is_shaky = progress.mistakes or progress.is_doubted or self._known.lacks_any(done.limits)
         if not is_shaky and self._are_plain(steps):

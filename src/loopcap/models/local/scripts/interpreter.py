@@ -11,6 +11,7 @@ from typing import Any
 from loopcap.evidence import unverified
 from loopcap.expressions.functions import FUNCTIONS, RANKINGS, members
 from loopcap.expressions.values import as_text, plain
+from loopcap.grounding import is_id_name
 from loopcap.models.local.request import Call, Tool
 from loopcap.models.local.scripts import showing, signatures
 from loopcap.models.local.scripts.errors import FailedError, HaltError, PretendedError, UnknownError
@@ -186,6 +187,16 @@ class Interpreter(Lenient):
             self._has_filtered = True
             self.idle_filter = self.idle_filter or (None if value else self.line)
         return value
+
+    def item(self, record: Any, key: str) -> Any:
+        """A record that leaves out its id has the one by which it was looked up."""
+        if isinstance(record, dict) and is_id_name(key) and not any(map(is_id_name, record)):
+            calls = (step.call for step in reversed(self.made))
+            read = (c for c in calls if showing.value(self.task.notebook.text(c)) == record)
+            match [*next(read, Call("", {})).args.items()]:
+                case [(name, value)] if key in (name, "id") and is_id_name(name):
+                    return value
+        return super().item(record, key)
 
     def each(self, work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         found = []

@@ -65,6 +65,11 @@ class Known:
             return any(len(self._said & _starts(item)) >= best for item in others)
         return False
 
+    def is_disputed(self, name: str, value: Any) -> bool:
+        """Whether the user did not give it, and lone records differ in a field of this name."""
+        records = (each for each in self._results if isinstance(each, dict) and name in each)
+        return is_new(value, self.told) and len({as_text(each[name]) for each in records}) > 1
+
     def better_rival(self, value: Any) -> str:
         """Return an item of its kind with all of the request's words that its own has, and more."""
         asked = {word for word in _starts(self._wanted) if len(word) > 3 and word.isalpha()}
