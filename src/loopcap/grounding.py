@@ -16,8 +16,8 @@ from loopcap.notes import is_request, note
 from loopcap.text import brief, call_text
 from loopcap.tools.tool import Tool
 
+UNBACKED = "No result holds"  # opens the objection to an answer's figures
 # By convention, `id`, `user_id`, `userId` and `user_ids` name identifiers.
-UNBACKED = "No result holds"
 _ID_NAME = re.compile(r"(?:^|_)(?i:ids?|uuid|sku)$|[a-z]I[dD]s?$")
 # One word that no language has: an address, a path, a long number, or a code such as A-17.
 _ID_VALUE = re.compile(r"(?=.*(?:[@_]|\w/\w.*[./]|\d{5}|[A-Za-z][-#]?\d))\S+")

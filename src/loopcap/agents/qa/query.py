@@ -101,7 +101,7 @@ _ORDERS: dict[Order, Callable[[Row], tuple[float, ...]]] = {
 
 def answer(query: Query, source: Source, triage: Triage | None = None) -> Answer:
     """Compute a query. `triage` is the source's own, if it is at hand."""
-    # Durations mean reading the history again, which a named test is worth while that is quick.
+    # Durations take a second reading, so a named test gets them only from a small history.
     is_small = triage and len(triage.findings) * len(triage.history.runs) <= _QUICKLY_READ
     is_timed = query.is_timed or bool(query.test and is_small)
     if triage is None or is_timed or query.branch:

@@ -63,15 +63,15 @@ class Agreement:
     def _are_plain(self, steps: Sequence[Step]) -> bool:
         """Whether the user gave each value, or named its item. Scripts err in picks and sums."""
         known = self._known
-        pairs = (pair for step in steps for pair in step.call.args.items())
-        found = [(name, value) for name, value in pairs if is_new(value, known.told)]
         if any(step.place.items for step in steps):  # It may only search for the one that is named.
             said = spaced(" ".join(known.told))
             is_named = all(spaced(as_text(value)) in said for value in steps[0].call.args.values())
             return len(steps) == 1 and bool(self._task.question) and is_named
         return not any(
             known.has_rivals(value) or not (isinstance(value, str) or known.is_key(name, value))
-            for name, value in found
+            for step in steps
+            for name, value in step.call.args.items()
+            if is_new(value, known.told)
         )
 
     def _is_thought_alike(self, calls: Sequence[Call]) -> bool:

@@ -53,7 +53,7 @@ def rules_out(task: Task, actions: Sequence[str], done: Interpreter) -> bool:
 
 
 def _facts(task: Task, done: Interpreter, tested: Sequence[Step]) -> str:
-    calls = [step.call for step in done.made] or task.notebook.answered
+    calls = [step.call for step in done.made] or task.notebook.succeeded
     told = dict.fromkeys(showing.gave(call, task.notebook.text(call)) for call in calls)
     facts = [text for text in told if len(text) < _SHORT][-3:]
     if len(facts) < len(told):

@@ -54,7 +54,7 @@ class Deliberation:
         if has_acted and self._intent.left_undone and not task.question:
             raise DoubtError("If a part of the request is not yet done, do it.")
         if progress.conclusion and (calls := task.notebook.calls):
-            if task.notebook.answered:
+            if task.notebook.succeeded:
                 return done
             failure = FailedError(calls[-1], task.notebook.text(calls[-1]))
             raise PlainHaltError(f"I could not find that out. {failure}")  # It would guess why.
@@ -84,7 +84,7 @@ class Deliberation:
     def _start_anew(self) -> None:
         """Open a script with the results so far. It would imitate its slips and dead ends."""
         notebook, progress = self._task.notebook, self._progress
-        done = notebook.answered
+        done = notebook.succeeded
         useful = [call for call in done if showing.value(notebook.text(call)) != []] or done
         progress.lines = list(self._transcript(useful))
         progress.is_thought, progress.awaited, progress.conclusion = False, None, ""

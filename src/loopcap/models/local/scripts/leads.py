@@ -27,7 +27,7 @@ def unread(task: Task, about: Call | None) -> list[Call]:
 
 def _elsewhere(task: Task) -> list[Call]:
     """If every lookup has failed, the first key may name a thing of another kind."""
-    if task.notebook.answered or not task.notebook.calls or task.has_acted:
+    if task.notebook.succeeded or not task.notebook.calls or task.has_acted:
         return []
     match [*task.notebook.calls[0].args.values()]:
         case [str(key)]:

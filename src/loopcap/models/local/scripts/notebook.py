@@ -71,8 +71,7 @@ class Notebook:
             self._texts[_key(call)] = result.text
 
     @property
-    def answered(self) -> list[Call]:
-        """The calls that succeeded."""
+    def succeeded(self) -> list[Call]:
         return [call for call in self.calls if self.state(call) == "done"]
 
     def recall(self, topic: str, write: Callable[[], str]) -> str:
