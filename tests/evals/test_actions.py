@@ -31,6 +31,12 @@ def test_an_unlisted_action_is_wrong_even_beside_the_right_one(desk):
     assert desk.ran == []
 
 
+def test_the_trace_says_which_of_several_calls_gave_a_result(desk):
+    trial = desk.trial(refund(), call("ship"), [REFUND, call("refund", order_id="18")], "Done")
+    results = [line for line in trial.trace if line.startswith("Result")]
+    assert results[:2] == ["Result: Done.", 'Result: refund(order_id="17") gave Done.']
+
+
 def test_only_a_listed_call_of_a_live_tool_really_runs(desk):
     case = {"actions": [*refund()["actions"], "ship"]}
     desk.trial(case, [REFUND, call("refund", order_id="18"), call("ship")], "Ok", live=["refund"])

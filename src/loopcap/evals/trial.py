@@ -107,6 +107,7 @@ class _User:
         self.program = with_stand_ins(program, self.recorder)
         self.host = Host(db, lambda _: self.program, self._watch, outputs={})
         self.trace: list[str] = []
+        self._calls: dict[str, tuple[str, int]] = {}  # each with its place in the trace
 
     async def send(self, turn: Turn, replies: list[str]) -> Outcome:
         self.recorder.begin(turn)
@@ -148,9 +149,12 @@ class _User:
             case events.Notice():
                 self._note("Note", event.text)
             case events.ToolCalled():
-                self._note("Call", call_text(event.tool, event.args))
-            case events.ToolFinished():
-                self._note("Result", event.preview)
+                self._note("Call", call := call_text(event.tool, event.args))
+                self._calls[event.id] = call, len(self.trace)
+            case events.ToolFinished():  # Calls that run together finish in any order.
+                call, place = self._calls.get(event.id, (event.tool, 0))
+                is_apart = place != len(self.trace)
+                self._note("Result", f"{brief(call, 200)} gave " * is_apart + event.preview)
             case events.PlanMade():
                 self._note("Plan", " ".join(f"{step.number}. {step.text}" for step in event.steps))
 
