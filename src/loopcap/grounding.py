@@ -32,7 +32,6 @@ class GroundingState:
     withheld: bool = False  # an action that it meant to take
     computed: list[str] = field(default_factory=list)  # by code, for its script
     skipped: list[str] = field(default_factory=list)  # such actions of a script, with the cause
-    figure: str = ""  # the last of those
     lists_actions: bool = True  # unless a planner does
     sent_back: bool = False  # an answer, for its figures
 
@@ -67,7 +66,6 @@ class Grounding:
             reply = AIMessage(reply.text) if reply.tool_calls else reply
         script = reply.additional_kwargs.get("reasoning_plan", {})
         state.skipped, state.computed = script.get("skipped", []), script.get("computed", [])
-        state.figure = script.get("figure", "")
         if not reply.tool_calls and script.get("script"):
             ctx.notice(f"The model wrote:\n{script['script']}")
         return reply
@@ -96,12 +94,6 @@ class Grounding:
         calls = [call for call in reply.tool_calls if call["name"] in self._actions]
         told, found = _sources(ctx, request) if calls else ([], [])
         return ", ".join(each for call in calls for each in invented_ids(call, told, found))
-
-
-def own_sum(computed: Sequence[str], figure: str) -> str:
-    """Return what code worked out, for a model that has miscalculated and would do so again."""
-    lines = [line for line in computed if figure and line.endswith(f" = {figure}")]
-    return "\n".join(["I worked out:", *lines]) if lines else ""
 
 
 def invented_ids(call: ToolCall, told: Sequence[str], found: Sequence[str] = ()) -> Iterator[str]:

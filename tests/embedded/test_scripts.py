@@ -58,7 +58,7 @@ class ScriptedServer:
         elif body.get("n_predict") == 1 and (
             first := re.search(r'start: (".+?")', body.get("grammar", ""))
         ):
-            text = text or json.loads(first[1])
+            text = (isinstance(text, str) and text) or json.loads(first[1])
         odds = text if isinstance(text, int) else 1
         tokens = [{"token": "Yes", "logprob": odds - 20}, {"token": "No", "logprob": -20}]
         yield {
@@ -485,10 +485,8 @@ def test_a_key_that_one_lookup_refuses_is_tried_on_the_others(ops):
     def boat(boat_name: str) -> int:
         return 12
 
-    parts = ["print(owner('Gull'))", "x", "print(the_boat * 2)"]
-    outcome = ops.run(
-        "know twice Gull's length", *parts, said={"# Uses:": " owner"}, tools=[owner, boat]
-    )
+    parts = ["print(owner('Gull'))", "x", "print(the_boat)"]
+    outcome = ops.run("know Gull's length", *parts, said={"# Uses:": " owner"}, tools=[owner, boat])
     assert made(outcome) == [("owner", "Gull"), ("boat", "Gull")]
     assert thoughts(ops) == 0
 
@@ -591,11 +589,85 @@ def test_a_thought_answers_a_question_that_no_script_can(ops, figure, unverified
     assert outcome.unverified == unverified
 
 
-def test_a_loop_is_cut_to_the_calls_that_a_thought_comes_to(ops):
-    code = "for h in all:\n  purge(h.id)"
-    outcome = ops.run("purge the full ones", LISTED, code, said={THOUGHT: "purge('h1')"})
-    assert ops.done == ["h1"]
-    assert 'Not done: purge(host_id="h2")' in outcome.answer
+@pytest.mark.parametrize(("picks", "purged"), [(1, ["h1"]), (5, ["h1", "h2"])])
+def test_a_call_that_one_thought_leaves_out_needs_another_to_be_sure_of_it(ops, picks, purged):
+    code, said = "for h in all:\n  purge(h.id)", {THOUGHT: "purge('h1')", APPROVED: picks}
+    outcome = ops.run("purge the full ones", LISTED, code, said=said)
+    assert ops.done == purged
+    assert ('Not done: purge(host_id="h2")' in outcome.answer) is ("h2" not in purged)
+
+
+def test_a_thought_that_judges_a_loop_sees_all_its_calls(ops):
+    ops.run("purge the hosts", LISTED, "for h in all:\n  purge(h.id)", said={THOUGHT: "pass"})
+    shown = 'Proposed call: purge(host_id="h1"); purge(host_id="h2")'
+    assert any(shown in body["prompt"] for body in ops.server.requests)
+
+
+FULLEST = "max({0}, key=lambda h: h.used)"
+
+
+@pytest.mark.parametrize("kind", [Agent, Planner])
+@pytest.mark.parametrize(
+    ("found", "conclusion", "agrees"),
+    [
+        ("sum(h.used for h in {0})", "They use 133.", True),
+        ("sum(h.used for h in {0})", "They use 91.", False),
+        ("sum(h.used for h in {0}) / 3", "That is about 44.3 each.", True),
+        ("sum(h.used for h in {0}) * 100", "It is 13,300.", True),
+        ("len({0})", "There are two.", True),
+        ("len({0}) + 1", "There are two.", False),
+        (FULLEST + ".name", "It is h1.", True),
+        (FULLEST + ".name", "It is mail.", False),
+        (FULLEST, "It is h1.", True),
+        (FULLEST, "It is h2.", False),
+        ("[h.name for h in {0} if h.used > 40]", "They are mail and shop.", True),
+        ("[h.name for h in {0} if h.used > 40]", "It is only shop.", False),
+    ],
+)
+def test_what_a_script_works_out_needs_a_thought_that_comes_to_it(
+    ops, kind, found, conclusion, agrees
+):
+    said = {"# Uses:": " hosts", "Answer:": conclusion, "It says:": " two\nSo: 2"}
+    parts = [f"print({found.format(name)})" for name in ("all", "the_hosts")]
+    outcome = ops.run("know about the hosts", LISTED, *parts, said=said, kind=kind)
+    assert outcome.answer.startswith("Answer." if agrees else "I cannot be sure")
+    assert thoughts(ops) == 1
+
+
+def test_a_second_script_may_side_with_the_thought(ops):
+    parts = ["print(sum(h.used for h in all))", "print(max(h.used for h in the_hosts))"]
+    ops.run("know the peak", LISTED, *parts, said={"# Uses:": " hosts", "Answer:": " It is 91."})
+    assert "= 91\nIt is 91." in ops.server.notes
+    assert "133" not in ops.server.notes
+
+
+def test_a_thought_does_not_win_a_dispute_because_the_next_script_fails(ops):
+    said = {"# Uses:": " hosts", "Answer:": " It is 91."}
+    outcome = ops.run("know the sum", LISTED, "print(sum(h.used for h in all))", said=said)
+    assert outcome.answer.startswith("I cannot be sure")
+
+
+def test_reading_a_field_costs_no_thought(ops):
+    ops.run("know h1's space", "print(disk('h1').free_gb)", said={"# Uses:": " disk"})
+    assert "= 5" in ops.server.notes
+    assert thoughts(ops) == 0
+
+
+@pytest.mark.parametrize(("call", "calls"), [("disk('h2')", 2), ("disk('h1')", 1)])
+def test_a_thought_may_find_a_lookup_missing_but_not_ask_for_one_again(ops, call, calls):
+    said = {"# Uses:": " disk", APPROVED: "Call", "Call:": call, "Answer:": " It is 10."}
+    parts = ["print(disk('h1').free * 2)", "print(the_disk.free * 2)"]
+    outcome = ops.run("know twice the space of h1, or h2", *parts, said=said)
+    assert len(outcome.evidence) == calls
+    assert "It is 10." in ops.server.notes
+
+
+def test_a_lookup_that_was_meant_and_never_made_is_shown_for_one_item(ops, monkeypatch):
+    monkeypatch.setattr(f"{__name__}.HOSTS", [{"host_id": "h1"}, {"host_id": "h2"}])
+    parts = ["print(len(all))", "print(sum(disk(h.host_id).free for h in the_hosts))"]
+    outcome = ops.run("know all the space", LISTED, *parts, said={"# Uses:": " hosts, disk"})
+    assert made(outcome) == [("hosts",), ("disk", "h1"), ("disk", "h2")]
+    assert "= 65" in ops.server.notes
 
 
 def test_an_untried_lookup_on_its_subject_comes_before_a_conditional_action(ops):

@@ -16,7 +16,7 @@ from loopcap.graphs.planner import account, growing, prompts
 from loopcap.graphs.planner.progress import Growth, PlanProgress, result_of, results_text
 from loopcap.graphs.planner.steps import check_plan, is_sentence, parse_plan
 from loopcap.graphs.transcript import Messages
-from loopcap.grounding import UNBACKED, GroundingState, own_sum
+from loopcap.grounding import GroundingState
 from loopcap.hooks import ModelRequest
 from loopcap.models.replies import json_values, mistake_in, text_of
 from loopcap.notes import is_request, note, request_index
@@ -44,13 +44,11 @@ class Planning(Loop):
 
     async def more_steps(self, run: Run, messages: Messages, past: Sequence[Step]) -> list[Step]:
         """Return a small model's next calls. Planning ahead, it guesses what results will hold."""
-        run.state(GroundingState).lists_actions = False
-        history = [*conversation(messages), *growing.turns(run, past)]
-        tools = await self.offered(run, messages)
-        reply = await self.ask_model(run, await self._request(run, history, tools, None))
+        reply = await self._turn(run, messages, past)
         if not (past or reply.tool_calls) and (said := text_of(reply)).startswith("{"):
             with suppress(ValueError):  # Recordings hold whole plans from small models too.
-                await run.call(check_plan, steps := parse_plan(said), [], tools)
+                steps = parse_plan(said)
+                await run.call(check_plan, steps, [], await self.offered(run, messages))
                 return steps
         return growing.steps_in(run, reply, _next_number(run, past))
 
@@ -93,10 +91,21 @@ class Planning(Loop):
                 return ending.model_copy(update={"unverified": flagged})
             except Retry as retry:
                 send_back(run, retry.reason, spent)
-                exchange, answer = [*exchange, AIMessage(answer or "…"), note(retry.reason)], None
-                if UNBACKED in retry.reason:
-                    script = run.state(GroundingState)
-                    answer = own_sum(script.computed, script.figure)
+                growth, said = run.state(Growth), answer or "…"
+                exchange, answer = [*exchange, AIMessage(said), note(retry.reason)], None
+                if growth.kept:  # Shown all results in place of its notes, it would pick anew.
+                    refused = [AIMessage(said, additional_kwargs=growth.kept), exchange[-1]]
+                    with suppress(StopRun):
+                        reply = await self._turn(run, messages, plan, *refused)
+                        answer = None if reply.tool_calls else text_of(reply)
+
+    async def _turn(
+        self, run: Run, messages: Messages, past: Sequence[Step], *more: BaseMessage
+    ) -> AIMessage:
+        run.state(GroundingState).lists_actions = False
+        history = [*conversation(messages), *growing.turns(run, past), *more]
+        tools = await self.offered(run, messages)
+        return await self.ask_model(run, await self._request(run, history, tools, None))
 
     async def _summary(self, run: Run, exchange: Messages) -> str:
         instructions = (await self.context(run, exchange)).instructions

@@ -38,7 +38,6 @@ def notes(task: Task, done: Interpreter, meant: Collection[str]) -> list[str]:
     undone += [f"{name}, as it may not be wanted" for name in [*refused, *progress.dropped]]
     undone += [f"{name}, as {why}" for name in left if not halt]
     notebook.skipped = undone + [f"{name}, as it was not settled" for name in left if halt]
-    notebook.figure = "" if halt else done.total
     notebook.computed = [
         *done.printed,
         *sorted(done.figures)[:_MOST_FIGURES],
@@ -49,7 +48,7 @@ def notes(task: Task, done: Interpreter, meant: Collection[str]) -> list[str]:
     short = (text for text in grounds if len(text) < _SHORT)
     facts = [] if halt else [*found[-_MOST:], *short, *done.printed]
     if progress.conclusion and not halt:
-        facts = [progress.conclusion]
+        facts = [*done.printed, progress.conclusion]
         figures = re.findall(r"\d+(?:\.\d+)?", progress.conclusion.replace(",", ""))
         known = Known(task, "")
         notebook.computed += [each for each in figures if known.follows_from_results(float(each))]

@@ -16,6 +16,7 @@ from loopcap.text import brief, identifier
 # Between these log odds a quick opinion often errs, so a thought decides.
 SURELY_NOT, _SURELY = -7, 3
 _UNFIT = -3  # A thought that is cut short leaves a right tool near 0, and a wrong one far below.
+_MOST_LOST = 2  # calls, since each takes a thought
 _AGAINST_A_THOUGHT = 2  # the log odds that it takes to overrule one
 
 
@@ -37,6 +38,7 @@ class Agreement:
         """Judge the calls of one tool. It may drop some of them, and back the rest."""
         thinker, progress, first = self._thinker, self._task.notebook.progress, steps[0]
         margin, doubt = self.margin(first), self._intent.doubt(first.call.name)
+        calls = [step.call for step in steps]
         if not thinker.sees_all:
             return margin > 0
         if progress.is_thought:  # No script backs it, and it sorts a list badly.
@@ -45,20 +47,20 @@ class Agreement:
                 return False
             if any(self._known.is_disputed(*pair) for pair in first.call.args.items()):
                 return False  # It mixes up which record said what.
-            return thinker.approves(first.call, doubt / 2)
+            return thinker.approves(calls, doubt / 2)
         is_shaky = progress.mistakes or progress.is_doubted or self._known.lacks_any(done.limits)
         if not is_shaky and self._are_plain(steps):
-            return margin > _SURELY or self._is_asked_for(first.call, done)
-        if self._is_thought_alike([step.call for step in steps]):
-            return margin + doubt > 0 or self._is_asked_for(first.call, done)
-        return thinker.approves(first.call, doubt / 2 + _AGAINST_A_THOUGHT)
+            return margin > _SURELY or self._is_asked_for(calls, done)
+        if self._is_thought_alike(calls):
+            return margin + doubt > 0 or self._is_asked_for(calls, done)
+        return thinker.approves(calls, doubt / 2 + _AGAINST_A_THOUGHT)
 
-    def _is_asked_for(self, call: Call, done: Interpreter) -> bool:
+    def _is_asked_for(self, calls: Sequence[Call], done: Interpreter) -> bool:
         """A thought on the call is the stricter, but holds a part of the request for too little."""
-        doubt = self._intent.doubt(call.name)
+        doubt = self._intent.doubt(calls[0].name)
         if self._task.question or self._intent.actions[1:] or done.printed:
-            return self._thinker.fits(call.name, _UNFIT + doubt)
-        return self._thinker.approves(call, doubt / 2)
+            return self._thinker.fits(calls[0].name, _UNFIT + doubt)
+        return self._thinker.approves(calls, doubt / 2)
 
     def _are_plain(self, steps: Sequence[Step]) -> bool:
         """Whether the user gave each value, or named its item. Scripts err in picks and sums."""
@@ -89,8 +91,11 @@ class Agreement:
         if not all(self._is_among(call, calls) for call in others):
             both = (brief(", ".join(map(signatures.written, c)), 300) for c in (calls, others))
             raise PlainHaltError(f"I cannot be sure which you mean: {' or '.join(both)}.")
-        extra = (call for call in calls if not self._is_among(call, others))
-        task.notebook.progress.dropped += map(signatures.written, extra)  # It may lack a filter.
+        # The script may lack a filter, or the thought may have lost an item.
+        extra = [call for call in calls if not self._is_among(call, others)]
+        if len(extra) <= _MOST_LOST:
+            extra = [call for call in extra if not self._thinker.picks(call)]
+        task.notebook.progress.dropped += map(signatures.written, extra)
         return True
 
     def _is_among(self, call: Call, others: Sequence[Call]) -> bool:

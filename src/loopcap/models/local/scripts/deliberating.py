@@ -2,19 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from loopcap.models.local.request import Call
-from loopcap.models.local.scripts import showing, signatures
+from loopcap.models.local.scripts import findings, showing, signatures
 from loopcap.models.local.scripts.errors import DoubtError, FailedError, HaltError, PlainHaltError
 from loopcap.models.local.scripts.gates import Gates
 from loopcap.models.local.scripts.intent import Intent
 from loopcap.models.local.scripts.interpreter import Interpreter
-from loopcap.models.local.scripts.leads import unread
+from loopcap.models.local.scripts.leads import sampled, unread
 from loopcap.models.local.scripts.showing import MARK
 from loopcap.models.local.scripts.thoughts import Thinker, parsed
 from loopcap.text import identifier
 
 _THOUGHTS = 3
+_DISPUTED = "I cannot be sure: two ways of working it out did not agree."
 
 
 class Deliberation:
@@ -32,6 +34,8 @@ class Deliberation:
         if calls := unread(task, doubt.about):
             progress.awaited = ""
             raise task.notebook.sending(calls)
+        if progress.is_disputed:  # The thought would only say the same again.
+            raise PlainHaltError(_DISPUTED)
         progress.thoughts += 1
         progress.awaited = None
         if self._intent.only_asks:
@@ -64,6 +68,36 @@ class Deliberation:
             raise DoubtError("No call is to be repeated.") if done.made else PlainHaltError
         self._start_anew()
         return None
+
+    def confirms(self, done: Interpreter) -> bool:
+        """Think a question through without its script. If they differ, set up another try."""
+        task, progress = self._task, self._progress
+        is_due = done.findings and findings.works_out(parsed(progress.lines))
+        if not (is_due and self._intent.only_asks and self._thinker.sees_all):
+            return True
+        if calls := sampled(task, self._intent.uses):
+            progress.is_thought, progress.awaited = True, ""
+            raise task.notebook.sending(calls)
+        call, conclusion = self._thinker.call_or_answer()
+        if conclusion and not findings.are_in(task, done, conclusion):
+            if progress.is_disputed:
+                raise PlainHaltError(_DISPUTED)
+            progress.is_disputed = True
+            self._start_anew()
+            return False
+        if self._is_new_lookup(call) and progress.thoughts < _THOUGHTS:
+            progress.is_doubted = progress.is_thought = True
+            progress.lines, progress.awaited = [call], None
+            progress.thoughts += 1
+            return False
+        progress.conclusion = conclusion
+        return True
+
+    def _is_new_lookup(self, code: str) -> bool:
+        with suppress(ValueError):
+            due = Interpreter(self._task, parsed([code])).due
+            return any(not self._task.acts(step.call.name) for step in due)
+        return False
 
     def _sent(self) -> Interpreter:
         task, progress = self._task, self._progress

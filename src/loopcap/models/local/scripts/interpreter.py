@@ -53,6 +53,7 @@ class Interpreter(Lenient):
         self.due: list[Step] = []
         self.made: list[Step] = []
         self.printed: list[str] = []
+        self.findings: list[Any] = []  # the printed values that came from results
         self.impossible: list[str] = []
         self.has_tested = False
         self.grounds: list[Any] = []  # the records that the last test rested on
@@ -235,6 +236,7 @@ class Interpreter(Lenient):
         if isinstance(node, ast.Subscript):  # A field means little without its record.
             yield from (t for t in map(as_text, self.records[-1:]) if len(t) < _SHORT_RECORD)
         if not self._is_written(node) or isinstance(node, ast.BinOp | ast.Name):
+            self.findings.append(value)
             label = "" if isinstance(node, ast.JoinedStr) else f"{brief(ast.unparse(node), 160)} = "
             yield label + brief(as_text(value), 1500)
 

@@ -1,11 +1,13 @@
 """The lookups that code can make by itself, since their keys are settled."""
 
+from collections.abc import Collection
 from typing import Any
 
 from loopcap.models.local.request import Call
 from loopcap.models.local.scripts import showing, signatures
 from loopcap.models.local.scripts.known import is_words
 from loopcap.models.local.scripts.task import Task
+from loopcap.text import identifier
 
 _MOST = 3
 
@@ -23,6 +25,25 @@ def unread(task: Task, about: Call | None) -> list[Call]:
     ready = [name for name in needs if keys.keys() >= {*needs[name]}]
     calls = [Call(name, {key: keys[key] for key in needs[name]}) for name in ready]
     return [*calls, *(call for call in _elsewhere(task) if call.name not in ready)][:_MOST]
+
+
+def sampled(task: Task, meant: Collection[str]) -> list[Call]:
+    """Return, for a listed item, each meant lookup that has given no result yet.
+
+    Without its fields in sight, the model makes do with a field of the list that sounds alike.
+    """
+    notebook = task.notebook
+    results = (showing.value(notebook.text(call)) for call in notebook.succeeded)
+    firsts = [each[0] for each in results if isinstance(each, list) and each[1:]]
+    idle = {*meant} - {identifier(call.name) for call in notebook.succeeded}
+    calls = (
+        Call(tool["name"], {key: record[key] for key in keys})
+        for tool in task.request.lookups
+        if identifier(tool["name"]) in idle and (keys := signatures.required(tool))
+        for record in firsts[:1]
+        if isinstance(record, dict) and record.keys() >= {*keys}
+    )
+    return [call for call in calls if notebook.state(call) is None]
 
 
 def _elsewhere(task: Task) -> list[Call]:

@@ -38,6 +38,7 @@ class Progress:
     dropped: list[str] = field(default_factory=list)  # calls that a thought did not come to
     spent: list[str] = field(default_factory=list)  # actions that ran before the last doubt
     conclusion: str = ""  # of a thought on a question
+    is_disputed: bool = False  # a thought did not come to what some script worked out
     halt: str = ""
 
     @property
@@ -57,7 +58,6 @@ class Notebook:
         )
         self.skipped: list[str] = []  # actions that the model meant to take, each with the cause
         self.computed: list[str] = []  # by code, from results
-        self.figure = ""  # that its last line worked out
         self.progress = Progress(**deepcopy(kept.get("progress", {})))
         self.calls: list[Call] = []  # that were made
         self._written: dict[str, str] = dict(kept.get("written", {}))
@@ -106,7 +106,7 @@ class Notebook:
 
     def fields(self) -> dict[str, Any]:
         kept = {"written": self._written, "states": self._states, "changed": self._changed}
-        told = {"skipped": self.skipped, "computed": self.computed, "figure": self.figure}
+        told = {"skipped": self.skipped, "computed": self.computed}
         script = "\n".join(self.progress.lines)
         return {KEY: kept | told | {"progress": asdict(self.progress), "script": script}}
 

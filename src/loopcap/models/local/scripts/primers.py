@@ -341,6 +341,10 @@ IS_RIGHT = (
     "Did the user ask for this call, with these values, as all or one part of the request? "
     "Answer Yes or No."
 )
+IS_MEANT = (
+    "Proposed call: {call}\n\nThe request picks some items and leaves others. Check this call's "
+    "item against each thing that the request says. Is it one of those picked? Answer Yes or No."
+)
 
 MATCHING = "You match requests to functions. Think briefly."
 FITS = (

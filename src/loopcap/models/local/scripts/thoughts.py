@@ -4,6 +4,8 @@ A thought takes ten times as long as a line of a script, so it is kept for what 
 """
 
 import ast
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 from loopcap.models.local import recap
@@ -11,10 +13,12 @@ from loopcap.models.local.calls import choose
 from loopcap.models.local.engine import WITH_TOOLS
 from loopcap.models.local.request import Call
 from loopcap.models.local.scripts import primers, showing, signatures
+from loopcap.models.local.scripts.interpreter import Interpreter
 from loopcap.models.local.scripts.task import Task
 from loopcap.text import brief
 
 _THOUGHT_TOKENS, _MATCHING_TOKENS, _CODE_TOKENS = 330, 220, 160
+_SURELY = 2  # log odds
 _IN_SIGHT = 3000  # characters of results
 
 
@@ -35,26 +39,31 @@ class Thinker:
         topic = f"thought after {lookups} lookups: {objection}"
         return task.notebook.recall(topic, partial(self._code, objection)).splitlines()
 
-    def call_or_answer(self, objection: str) -> tuple[str, str]:
+    def call_or_answer(self, objection: str = "") -> tuple[str, str]:
         """Return the next call for a question, or else its answer."""
-        session = self._task.session
-        prompt = self._thought(f"{objection} {primers.CALL_OR_ANSWER}".strip())
-        kind = choose(session, WITH_TOOLS, prompt, ["Answer:", "Call:"])
-        stop = ["\n", ")" if kind == "Call:" else ". "]
-        done = session.fill(WITH_TOOLS, prompt + kind, session.written + _CODE_TOKENS, stop=stop)
-        text = "" if done.cut else f"{done.text}{done.stop}".strip("` \n")
-        return (text, "") if kind == "Call:" else ("", text)
+        notebook = self._task.notebook
+        topic = f"answer after {len(notebook.calls)} calls: {objection}"
+        kind, _, text = notebook.recall(topic, partial(self._verdict, objection)).partition(":")
+        return (text, "") if kind == "Call" else ("", text)
 
-    def approves(self, call: Call, least: float) -> bool:
-        """Whether the log odds that the user asked for this very call are above `least`."""
-        task = self._task
+    def approves(self, calls: Sequence[Call], least: float) -> bool:
+        """Whether the log odds that the user asked for these very calls are above `least`."""
+        task, written = self._task, brief("; ".join(map(signatures.written, calls)), 600)
 
         def check() -> bool:
-            about = task.about(call.name)
-            asked = primers.IS_RIGHT.format(call=brief(signatures.written(call), 400), about=about)
+            asked = primers.IS_RIGHT.format(call=written, about=task.about(calls[0].name))
             return task.session.odds(WITH_TOOLS, self._thought(asked), "Yes", "No") > least
 
-        return task.notebook.confirms(f"{call} is right", check)
+        return task.notebook.confirms(f"{written} is right", check)
+
+    def picks(self, call: Call) -> bool:
+        """Whether the call's item is one of several that the request means."""
+        task, asked = self._task, primers.IS_MEANT.format(call=brief(signatures.written(call), 400))
+
+        def check() -> bool:
+            return task.session.odds(WITH_TOOLS, self._thought(asked), "Yes", "No") > _SURELY
+
+        return task.notebook.confirms(asked, check)
 
     def fits(self, tool: str, least: float) -> bool:
         """Whether the log odds that the user asked for what this tool does are above `least`."""
@@ -66,6 +75,27 @@ class Thinker:
             return task.session.odds(WITH_TOOLS, prompt, "Yes", "No") > least
 
         return task.notebook.confirms(f"{tool} fits", check)
+
+    def _verdict(self, objection: str) -> str:
+        session = self._task.session
+        prompt = self._thought(f"{objection} {primers.CALL_OR_ANSWER}".strip())
+        if choose(session, WITH_TOOLS, prompt, ["Answer:", "Call:"]) == "Call:":
+            call = self._line(f"{prompt}Call:", ")")
+            if not self._is_repeated(call):
+                return f"Call:{call}"
+        return "Answer:" + self._line(f"{prompt}Answer:", ". ")
+
+    def _line(self, prompt: str, end: str) -> str:
+        session = self._task.session
+        done = session.fill(WITH_TOOLS, prompt, session.written + _CODE_TOKENS, stop=["\n", end])
+        return "" if done.cut else f"{done.text}{done.stop}".strip("` \n")
+
+    def _is_repeated(self, call: str) -> bool:
+        """Having reached the answer, it may name the call that the answer came from."""
+        with suppress(ValueError):
+            done = Interpreter(self._task, parsed([call]))
+            return bool(done.made) and not (done.due or done.mistake)
+        return False
 
     def _code(self, objection: str) -> str:
         session = self._task.session

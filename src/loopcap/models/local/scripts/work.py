@@ -1,6 +1,5 @@
 """One request, from its script to the notes for its answer."""
 
-from loopcap.grounding import own_sum
 from loopcap.models.local.scripts import account
 from loopcap.models.local.scripts.deliberating import Deliberation
 from loopcap.models.local.scripts.errors import DoubtError, HaltError, PlainHaltError
@@ -31,7 +30,10 @@ def work_on(task: Task) -> list[str] | str:
     meant = [name for name in progress.refused if identifier(name) in writer.uses]
     if meant and task.has_acted and not done.printed:  # The model would say that all is done.
         return f"I cannot be sure that you want {' or '.join(meant)}, so I have left that out."
-    return (own_sum(done.printed, done.total) if task.has_miscalculated else "") or notes
+    sums = [line for line in done.printed if done.total and line.endswith(f" = {done.total}")]
+    if sums and task.has_miscalculated:  # It would do so again.
+        return "\n".join(["I worked out:", *sums])
+    return notes
 
 
 def _worked(task: Task, givens: Givens, writer: Writer) -> Interpreter:
@@ -42,6 +44,7 @@ def _worked(task: Task, givens: Givens, writer: Writer) -> Interpreter:
         try:
             if task.notebook.progress.is_thought and (done := deliberation.follow()):
                 return done
-            return Follower(intent, writer, gates).follow()
+            if deliberation.confirms(done := Follower(intent, writer, gates).follow()):
+                return done
         except DoubtError as doubt:
             deliberation.begin(doubt)
