@@ -55,6 +55,8 @@ class ScriptedServer:
         text, stop = self.endings.get(max(known, key=len, default=None), ""), ""
         if "#>" in body.get("stop", ()):
             text, stop, _ = (self.parts.pop(0) if self.parts else "").partition("#>")
+        elif ends := [end for end in body.get("stop", ()) if end in "(\n" and end in str(text)]:
+            text, stop, _ = text.partition(ends[0])
         elif body.get("n_predict") == 1 and (
             first := re.search(r'start: (".+?")', body.get("grammar", ""))
         ):
@@ -424,8 +426,8 @@ def test_code_answers_when_the_only_action_is_in_doubt(ops):
 
 def test_an_action_that_nobody_asked_for_does_not_cost_the_result(ops):
     code = "print(disk('h1').free * 2)\npurge('h1')"
-    ops.run("double the space of h1", code, said={ASKED_FOR: -20})
-    assert "= 10" in ops.server.notes
+    outcome = ops.run("double the space of h1", code, said={ASKED_FOR: -20})
+    assert "= 10\nI cannot be sure that you want purge" in outcome.answer
     assert not ops.done
 
 
@@ -645,6 +647,40 @@ def test_a_thought_does_not_win_a_dispute_because_the_next_script_fails(ops):
     said = {"# Uses:": " hosts", "Answer:": " It is 91."}
     outcome = ops.run("know the sum", LISTED, "print(sum(h.used for h in all))", said=said)
     assert outcome.answer.startswith("I cannot be sure")
+
+
+@pytest.mark.parametrize(("name", "shown"), [("disk_a_1", "= 10"), ("disk_a_3", "")])
+def test_a_misspelt_name_is_never_taken_for_another_of_its_series(ops, name, shown):
+    parts = ["disk_a = disk('h1')\ndisk_a_2 = disk('h2')\n#>", f"print({name}.free_gb * 2)"]
+    ops.run("know the space of h1 and h2", *parts, said={"# Uses:": " disk"})
+    assert shown in ops.server.notes
+    assert "= 120" not in ops.server.notes
+
+
+def test_after_a_stray_lookup_fails_the_script_goes_on_with_one_that_was_meant(ops):
+    parts = ["d = disk('h7')\n#>", "()\n#>"]
+    ops.run("know about h7", *parts, said={"# Uses:": " status"})
+    assert any(body["prompt"].endswith("more1 = status") for body in ops.server.requests)
+
+
+def test_the_second_part_of_a_question_is_looked_up_with_the_first(ops):
+    said = {"disk('h1')\n": "print(", "print(d)\n": "s = status(", "s = status": "()\n"}
+    outcome = ops.run("know h1's space and the status", "d = disk('h1')\n#>", said=said)
+    assert made(outcome)[:2] == [("disk", "h1"), ("status",)]
+
+
+def test_an_id_in_a_branch_that_is_not_taken_needs_no_lookup(ops, jobs):
+    code = "if a.worker == 'Bo':\n  assign('J7', 'Cy')\nelse:\n  assign('J2', a.worker)"
+    asked = "assign J7 to Cy if Bo has J1, or else J2 to its worker"
+    ops.run(asked, "a = job('J1')\n#>", code, said={"# Uses:": " job, assign"}, tools=jobs)
+    assert ops.done == [("J2", "Ana")]
+
+
+def test_a_thought_may_choose_between_records_if_a_script_came_to_the_same(ops, jobs):
+    said = {"# Uses:": " job, assign", THOUGHT: "assign('J1', 'Bo')"}
+    parts = ["a = job('J1')\nb = job('J2')\n#>", *["assign('J1', b.worker)\nx"] * 2]
+    ops.run("assign J1 to the worker of J2", *parts, said=said, tools=jobs)
+    assert ops.done == [("J1", "Bo")]
 
 
 def test_reading_a_field_costs_no_thought(ops):

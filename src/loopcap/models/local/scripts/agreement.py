@@ -41,19 +41,25 @@ class Agreement:
         calls = [step.call for step in steps]
         if not thinker.sees_all:
             return margin > 0
-        if progress.is_thought:  # No script backs it, and it sorts a list badly.
-            values = (value for step in steps for value in step.call.args.values())
-            if steps[1:] and any(is_new(value, self._known.told) for value in values):
-                return False
-            if any(self._known.is_disputed(*pair) for pair in first.call.args.items()):
-                return False  # It mixes up which record said what.
-            return thinker.approves(calls, doubt / 2)
+        if progress.is_thought:
+            return self._backs_a_thought(steps, done)
         is_shaky = progress.mistakes or progress.is_doubted or self._known.lacks_any(done.limits)
         if not is_shaky and self._are_plain(steps):
             return margin > _SURELY or self._is_asked_for(calls, done)
         if self._is_thought_alike(calls):
             return margin + doubt > 0 or self._is_asked_for(calls, done)
         return thinker.approves(calls, doubt / 2 + _AGAINST_A_THOUGHT)
+
+    def _backs_a_thought(self, steps: Sequence[Step], done: Interpreter) -> bool:
+        """Unless some script came to the same calls, it may not pick: it mixes up records."""
+        task, known, calls = self._task, self._known, [step.call for step in steps]
+        found = [pair for c in calls for pair in c.args.items() if is_new(pair[1], known.told)]
+        if not (found or task.question):
+            return self._is_asked_for(calls, done)
+        is_pick = found and (calls[1:] or any(known.is_disputed(*pair) for pair in found))
+        if is_pick and not {*map(signatures.written, calls)} <= {*task.notebook.progress.proposed}:
+            return False
+        return self._thinker.approves(calls, self._intent.doubt(calls[0].name) / 2)
 
     def _is_asked_for(self, calls: Sequence[Call], done: Interpreter) -> bool:
         """A thought on the call is the stricter, but holds a part of the request for too little."""

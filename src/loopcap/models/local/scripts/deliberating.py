@@ -72,8 +72,10 @@ class Deliberation:
     def confirms(self, done: Interpreter) -> bool:
         """Think a question through without its script. If they differ, set up another try."""
         task, progress = self._task, self._progress
-        is_due = done.findings and findings.works_out(parsed(progress.lines))
-        if not (is_due and self._intent.only_asks and self._thinker.sees_all):
+        if progress.is_disputed and not done.findings:
+            raise PlainHaltError(_DISPUTED)
+        is_due = progress.is_disputed or findings.works_out(parsed(progress.lines))
+        if not (is_due and done.findings and self._intent.only_asks and self._thinker.sees_all):
             return True
         if calls := sampled(task, self._intent.uses):
             progress.is_thought, progress.awaited = True, ""
@@ -84,6 +86,7 @@ class Deliberation:
                 raise PlainHaltError(_DISPUTED)
             progress.is_disputed = True
             self._start_anew()
+            progress.lines.append(f"# {conclusion} Check that with code.")
             return False
         if self._is_new_lookup(call) and progress.thoughts < _THOUGHTS:
             progress.is_doubted = progress.is_thought = True

@@ -20,6 +20,7 @@ from loopcap.models.local.scripts.interpreter import Interpreter, Step
 from loopcap.models.local.scripts.showing import MARK
 from loopcap.models.local.scripts.text import Script
 from loopcap.models.local.scripts.writing import Writer
+from loopcap.text import identifier
 
 _PARTS = 12
 _MISTAKES = 2  # A script that needs mending twice is seldom right in the end.
@@ -129,10 +130,13 @@ class Follower:
         self._count_mistake()
         hint = str(mistake) if isinstance(mistake, HintError) else ""
         hint = "" if any(each.endswith(hint) for each in script.lines) else hint
-        others = {*self._task.actions, *self._progress.called}
+        others, uses = {*self._task.actions, *self._progress.called}, self._intent.uses
         untried = [name for name in self._task.tools if name not in others]
         # Short of a fact, it would guess at other names for it and never try another lookup.
         lacks_fact = isinstance(mistake, MissingFieldError | UnknownError)
+        if isinstance(mistake, FailedError) and identifier(mistake.call.name) not in uses:
+            untried = [name for name in untried if name in uses]  # It strayed, and would again.
+            lacks_fact = not self._task.notebook.succeeded
         if isinstance(mistake, PretendedError) and self._intent.actions:
             script.cut(line)
             self._start = (" " * line.col_offset, self._intent.actions)

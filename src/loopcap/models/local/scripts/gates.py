@@ -41,6 +41,9 @@ class Gates:
         task, progress = self._task, self._progress
         barred = {*progress.refused, *progress.spent, *progress.dropped}
         due = [s for s in done.due if barred.isdisjoint([s.call.name, signatures.written(s.call)])]
+        if not progress.is_thought:
+            acting = (signatures.written(s.call) for s in due if task.acts(s.call.name))
+            progress.proposed = sorted({*progress.proposed, *acting})
         lookups = list(takewhile(lambda step: not task.acts(step.call.name), due))
         if not (steps := lookups or ([] if done.mistake else due)):
             return False
@@ -118,7 +121,10 @@ class Gates:
 
     def _check_names(self, steps: Sequence[Step], done: Interpreter) -> None:
         """What was found cannot be about somebody or something that no lookup has met."""
-        if self._known.found and (code := self._known.unmet_code([s.call.args for s in steps])):
+        # A branch that is not taken accounts for its ids too.
+        acting = [x for x in self._progress.code if any(f"{a}(" in x for a in self._task.actions)]
+        calls = [step.call.args for step in steps]
+        if self._known.found and (code := self._known.unmet_code(calls, acting)):
             raise UnknownError(f"First look up {code}.")
         args = [as_text(step.call.args) for step in steps]
         used = {step.call.name for step in done.made}

@@ -117,11 +117,11 @@ class Known:
         names = re.findall(r"(?<=[a-z] )[A-Z][a-z]{2,}(?: [A-Z][a-z]+)*", self._wanted)
         return next((n for n in names if n in self.told[-2] and not _starts(n) & met), "")
 
-    def unmet_code(self, calls: Sequence[dict[str, Any]]) -> str:
+    def unmet_code(self, calls: Sequence[dict[str, Any]], lines: Sequence[str]) -> str:
         """Return an id of the request that nothing has held, if the calls use found values."""
         if not any(is_new(value, self.told) for args in calls for value in args.values()):
             return ""
-        met = [*self.found, *map(as_text, calls)]
+        met = [*self.found, *map(as_text, calls), *lines]
         codes = filter(is_code, _CODE.findall(self.told[-2]))
         return next((code for code in codes if is_new(code, met)), "")
 

@@ -1,6 +1,7 @@
 """Expressions as a small model means them: prose has fields, and a list has the item named."""
 
 import ast
+import re
 from decimal import Decimal
 from difflib import get_close_matches
 from typing import Any
@@ -16,6 +17,7 @@ from loopcap.models.local.scripts.prose import Prose
 from loopcap.models.local.scripts.task import Task
 from loopcap.text import brief
 
+_NUMBER = re.compile(r"\d+")
 _PROSE_WORDS = 12  # A longer field is a sentence too.
 
 
@@ -32,8 +34,8 @@ class Lenient(Evaluator):
     def value(self, node: ast.expr) -> Any:
         if isinstance(node, ast.Name) and node.id not in self.names and self._is_found(node.id):
             return node.id  # It left the quotes off.
-        if isinstance(node, ast.Name) and node.id not in self.names:  # It may have misspelt one.
-            node = ast.Name(next(iter(get_close_matches(node.id, self.names, 1, 0.85)), node.id))
+        if isinstance(node, ast.Name) and node.id not in self.names:
+            node = ast.Name(self._misspelt(node.id))
         match node:
             case ast.BinOp(
                 ast.Subscript(_, ast.Constant(str(one))),
@@ -44,6 +46,12 @@ class Lenient(Evaluator):
         if isinstance(value := super().value(node), Decimal):
             self.figures.add(as_text(value))
         return value
+
+    def _misspelt(self, name: str) -> str:
+        """Another number makes another name, but the first of a series has none."""
+        first = name.removesuffix("_1")
+        alike = [each for each in self.names if _NUMBER.findall(each) == _NUMBER.findall(first)]
+        return next(iter(get_close_matches(first, alike, 1, 0.85)), name)
 
     def _is_found(self, word: str) -> bool:
         notebook = self.task.notebook

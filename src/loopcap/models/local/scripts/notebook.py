@@ -35,6 +35,7 @@ class Progress:
     is_thought: bool = False  # the lines are a thought's
     results_shown: int = 0  # at the start of the script
     refused: list[str] = field(default_factory=list)  # tools that it added of its own accord
+    proposed: list[str] = field(default_factory=list)  # calls that some script came to
     dropped: list[str] = field(default_factory=list)  # calls that a thought did not come to
     spent: list[str] = field(default_factory=list)  # actions that ran before the last doubt
     conclusion: str = ""  # of a thought on a question

@@ -329,8 +329,9 @@ boost it if it is false that the tank is low | | set_pump(mode="boost") | Is it 
 THINKING = "You handle a user's request with these functions. Think briefly."
 WHAT_NEXT = (
     "Which calls come next? Never guess a value: look it up first. If no function does what is "
-    "asked, or the request's condition is not met, make no call."
+    "asked{unmet}, make no call."
 )
+UNMET = ", or the request's condition is not met"  # Where there is none, it would think one up.
 CALL_OR_ANSWER = (
     'If the results so far tell what the user wants to know, write "Answer:" and one sentence. '
     'If not, write "Call:" and the call that comes next. Never guess a value.'

@@ -99,7 +99,8 @@ class Thinker:
 
     def _code(self, objection: str) -> str:
         session = self._task.session
-        prompt = self._thought(f"{objection} {primers.WHAT_NEXT}".strip()) + primers.NEXT_CODE
+        asked = primers.WHAT_NEXT.format(unmet=primers.UNMET * bool(self._task.question))
+        prompt = self._thought(f"{objection} {asked}".strip()) + primers.NEXT_CODE
         done = session.fill(WITH_TOOLS, prompt, session.written + _CODE_TOKENS, stop=["```"])
         return "" if done.cut else done.text
 

@@ -27,9 +27,12 @@ def work_on(task: Task) -> list[str] | str:
         notes = account.notes(task, Interpreter(task, ()), writer.uses)
         return str(halt) if isinstance(halt, PlainHaltError) and not task.has_acted else notes
     notes = account.notes(task, done, writer.uses)
+    asks = task.is_question or progress.conclusion
     meant = [name for name in progress.refused if identifier(name) in writer.uses]
-    if meant and task.has_acted and not done.printed:  # The model would say that all is done.
-        return f"I cannot be sure that you want {' or '.join(meant)}, so I have left that out."
+    left_out = meant if task.has_acted else [] if asks else progress.refused
+    if left_out and not (task.has_acted and done.printed):  # The model would say that all is done.
+        doubt = f"I cannot be sure that you want {' or '.join(left_out)}, so I have left that out."
+        return "\n".join([*done.printed, doubt])
     sums = [line for line in done.printed if done.total and line.endswith(f" = {done.total}")]
     if sums and task.has_miscalculated:  # It would do so again.
         return "\n".join(["I worked out:", *sums])

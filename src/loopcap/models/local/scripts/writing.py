@@ -62,15 +62,16 @@ class Writer:
         return text + self._alike(prompt, text) + MARK if done.stop == MARK else text
 
     def _alike(self, prompt: str, part: str) -> str:
-        """Return more calls of the part's last tool, if they come next. They can share its turn."""
+        """Return the calls that come next, if they need no result. They can share its turn."""
         if not ((last := _LAST_CALL.search(part)) and last[2] in self._task.tools):
             return ""
         more, name = "", last[1]
         for _ in range(_MOST_ALIKE):
-            so_far = prompt + part + more
+            so_far, tools = prompt + part + more, {last[2]}
             if (start := self._up_to("(", so_far)) == "print":  # It may tell of each in turn.
                 start = self._up_to("(", so_far := f"{so_far}print({name})\n")
-            if not (found := re.fullmatch(rf"(\w+) = {last[2]}", start)):
+                tools |= self._task.tools.keys() - self._task.actions
+            if not ((found := re.fullmatch(r"(\w+) = (\w+)", start)) and found[2] in tools):
                 break
             if not (rest := self._up_to("\n", so_far + start)) or f"{rest}\n" in part + more:
                 break
