@@ -303,7 +303,9 @@ def test_a_script_is_not_written_anew_from_before_an_action_that_ran(ops):
 @pytest.mark.parametrize("kind", [Agent, Planner])
 @pytest.mark.parametrize("approved", [True, False])
 def test_a_script_outlasts_an_approval_and_ends_at_a_rejection(ops, approved, kind):
-    waiting = ops.run("purge h1 and look", "purge('h1')\nprint(hosts())", approval=True, kind=kind)
+    waiting = ops.run(
+        "purge h1 and look", "print(disk('h1').free)\npurge('h1')", approval=True, kind=kind
+    )
     decision = {"approve" if approved else "reject": [waiting.pending[0].id]}
     outcome = ops.agent.resume("t", **decision)
     assert [e.tool for e in outcome.evidence if e.ok] == (["purge", "hosts"] if approved else [])
@@ -681,6 +683,20 @@ def test_a_thought_may_choose_between_records_if_a_script_came_to_the_same(ops, 
     parts = ["a = job('J1')\nb = job('J2')\n#>", *["assign('J1', b.worker)\nx"] * 2]
     ops.run("assign J1 to the worker of J2", *parts, said=said, tools=jobs)
     assert ops.done == [("J1", "Bo")]
+
+
+def test_a_restating_that_loses_a_not_cannot_outweigh_the_users_own_words(ops):
+    said = {"\nWanted:": " purge h1", ASKED_FOR: -1, APPROVED: -9}
+    said |= {ASKED_FOR.replace("this action?", "be used?"): 9}
+    ops.run("Move h1, and don't purge it", "print(disk('h1').free)\npurge('h1')", said=said)
+    assert not ops.done
+    assert "don't purge it\nFunction: purge" in "".join(b["prompt"] for b in ops.server.requests)
+
+
+def test_a_place_in_a_list_must_be_that_of_the_item_that_is_named(ops):
+    parts = ["print(all[-1].used)", "print(one(h for h in all if h.name == 'shop').used)"]
+    ops.run("know what shop uses", LISTED, *parts, said={"# Uses:": " hosts"})
+    assert "# Code must pick the item.\n" in "".join(b["prompt"] for b in ops.server.requests)
 
 
 def test_reading_a_field_costs_no_thought(ops):

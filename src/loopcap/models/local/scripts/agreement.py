@@ -13,8 +13,6 @@ from loopcap.models.local.scripts.known import Known, is_new
 from loopcap.models.local.scripts.thoughts import Thinker, parsed
 from loopcap.text import brief, identifier
 
-# Between these log odds a quick opinion often errs, so a thought decides.
-SURELY_NOT, _SURELY = -7, 3
 _UNFIT = -3  # A thought that is cut short leaves a right tool near 0, and a wrong one far below.
 _MOST_LOST = 2  # calls, since each takes a thought
 _AGAINST_A_THOUGHT = 2  # the log odds that it takes to overrule one
@@ -45,7 +43,7 @@ class Agreement:
             return self._backs_a_thought(steps, done)
         is_shaky = progress.mistakes or progress.is_doubted or self._known.lacks_any(done.limits)
         if not is_shaky and self._are_plain(steps):
-            return margin > _SURELY or self._is_asked_for(calls, done)
+            return margin > opinions.SURELY or self._is_asked_for(calls, done)
         if self._is_thought_alike(calls):
             return margin + doubt > 0 or self._is_asked_for(calls, done)
         return thinker.approves(calls, doubt / 2 + _AGAINST_A_THOUGHT)

@@ -7,7 +7,7 @@ from typing import Any
 from loopcap.expressions.values import as_text
 from loopcap.models.local import recap
 from loopcap.models.local.scripts import conditions, signatures
-from loopcap.models.local.scripts.agreement import SURELY_NOT, Agreement
+from loopcap.models.local.scripts.agreement import Agreement
 from loopcap.models.local.scripts.arguments import Arguments
 from loopcap.models.local.scripts.errors import (
     DoubtError,
@@ -21,6 +21,7 @@ from loopcap.models.local.scripts.intent import Intent
 from loopcap.models.local.scripts.interpreter import Interpreter, Step
 from loopcap.models.local.scripts.items import named_among, unheeded_word
 from loopcap.models.local.scripts.known import Known, is_code
+from loopcap.models.local.scripts.opinions import SURELY_NOT
 from loopcap.models.local.scripts.thoughts import Thinker
 from loopcap.text import brief, identifier
 

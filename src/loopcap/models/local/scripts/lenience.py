@@ -10,7 +10,7 @@ from loopcap.expressions.evaluator import Evaluator
 from loopcap.expressions.functions import Ranking, members
 from loopcap.expressions.values import as_text
 from loopcap.models.local.scripts import prose
-from loopcap.models.local.scripts.errors import SeveralError
+from loopcap.models.local.scripts.errors import HintError, SeveralError
 from loopcap.models.local.scripts.items import named_among
 from loopcap.models.local.scripts.known import is_code
 from loopcap.models.local.scripts.prose import Prose
@@ -108,13 +108,21 @@ class Lenient(Evaluator):
     def _row(self, rows: list[Any], key: str) -> Any:
         if key.lstrip("-").isdigit():
             is_by_chance = key == "0" and rows and isinstance(rows[0], dict)
-            return self._only(rows) if is_by_chance else super().item(rows, key)
+            return self._only(rows) if is_by_chance else self._at(rows, key)
         if len(rows) == 1 and not (isinstance(rows[0], dict) and key in rows[0].values()):
             return self.item(rows[0], key)
         records = [row for row in rows if isinstance(row, dict)]
         if records and key in records[0]:
             return self.item(self._only(rows), key)
         return self._only([row for row in records if key in row.values()])
+
+    def _at(self, rows: list[Any], place: str) -> Any:
+        """It miscounts its way to an item that the request names."""
+        row = super().item(rows, place)
+        is_listed = isinstance(row, dict) and not isinstance(rows, Ranking)
+        if is_listed and (named := named_among(rows, self.task.wanted)) and row not in named:
+            raise HintError("Code must pick the item.")
+        return row
 
     def _only(self, items: list[Any]) -> Any:
         if not items:

@@ -14,6 +14,8 @@ from loopcap.text import brief, call_text
 
 # Sums of two log odds. Most near tools fall below the least, and most right ones above it.
 _LEAST_ODDS, _FOR_ITS_OWN_WORD = -1, 3
+# Between these margins a quick opinion often errs, so a thought decides.
+SURELY_NOT, SURELY = -7, 3
 _IN_A_LOOP = ", and likewise for each other that is meant"  # This also lifts near tools a little.
 
 
@@ -29,12 +31,14 @@ def margin(task: Task, step: Step, subject: str) -> float:
         about = task.about(call.name)
         made = brief(call_text(call.name, call.args), 300) + (subject and f" for {subject}")
         said = task.wanted if recap.exchanges(task.request) else recap.asked(task.request)
-        odds = sum(
+        own, restated = (
             _odds(task, *way, [*primers.NEAR_MISSES, (request, call.name, made, about, "")])
             for way, request in zip(primers.ASKING, (said, task.wanted), strict=True)
         )
-        odds += _FOR_ITS_OWN_WORD * _shares_a_verb(call.name, task.wanted)
-        return f"{odds - _LEAST_ODDS - is_looped:.2f}"
+        odds = own + restated + _FOR_ITS_OWN_WORD * _shares_a_verb(call.name, task.wanted)
+        odds -= _LEAST_ODDS + is_looped
+        # The restating may have lost a "not", so it cannot outweigh the user's own words.
+        return f"{min(odds, SURELY) if own < 0 else odds:.2f}"
 
     return float(task.notebook.recall(f"odds of {call.name}", weigh))
 

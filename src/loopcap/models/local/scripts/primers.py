@@ -349,9 +349,10 @@ IS_MEANT = (
 
 MATCHING = "You match requests to functions. Think briefly."
 FITS = (
-    "Request: {request}\nFunction: {tool}: {about}\n\n"
-    "Which actions does the user ask for, whatever their conditions? Is at least one of them the "
-    "very action that this function performs? Answer Yes or No."
+    "{request}\nFunction: {tool}: {about}\n\n"
+    "Which actions does the user ask for, whatever their conditions? Leave out any that the user "
+    "says not to take. Is at least one of the rest the very action that this function performs? "
+    "Answer Yes or No."
 )
 
 FIGURES = """\

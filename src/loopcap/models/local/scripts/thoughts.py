@@ -70,7 +70,8 @@ class Thinker:
         task = self._task
 
         def check() -> bool:
-            asked = primers.FITS.format(request=task.wanted, tool=tool, about=task.about(tool))
+            said = recap.request_lines(task.request)  # The restating may have lost a "not".
+            asked = primers.FITS.format(request=said, tool=tool, about=task.about(tool))
             prompt = self._think(primers.MATCHING, asked, _MATCHING_TOKENS)
             return task.session.odds(WITH_TOOLS, prompt, "Yes", "No") > least
 
