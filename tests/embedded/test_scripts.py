@@ -303,9 +303,7 @@ def test_a_script_is_not_written_anew_from_before_an_action_that_ran(ops):
 @pytest.mark.parametrize("kind", [Agent, Planner])
 @pytest.mark.parametrize("approved", [True, False])
 def test_a_script_outlasts_an_approval_and_ends_at_a_rejection(ops, approved, kind):
-    waiting = ops.run(
-        "purge h1 and look", "print(disk('h1').free)\npurge('h1')", approval=True, kind=kind
-    )
+    waiting = ops.run("purge h1 and look", "purge('h1')\nprint(hosts())", approval=True, kind=kind)
     decision = {"approve" if approved else "reject": [waiting.pending[0].id]}
     outcome = ops.agent.resume("t", **decision)
     assert [e.tool for e in outcome.evidence if e.ok] == (["purge", "hosts"] if approved else [])
@@ -697,6 +695,25 @@ def test_a_place_in_a_list_must_be_that_of_the_item_that_is_named(ops):
     parts = ["print(all[-1].used)", "print(one(h for h in all if h.name == 'shop').used)"]
     ops.run("know what shop uses", LISTED, *parts, said={"# Uses:": " hosts"})
     assert "# Code must pick the item.\n" in "".join(b["prompt"] for b in ops.server.requests)
+
+
+@pytest.mark.parametrize(("given", "purged"), [("INC-7", ["h2"]), ("h1", ["h1"])])
+def test_an_id_that_another_lookup_takes_is_not_the_actions(ops, given, purged):
+    @tool(read_only=True)
+    def incident(incident_id: str) -> dict:
+        if incident_id != "INC-7":
+            raise ToolError("No such incident.")
+        return {"host_id": "h2"}
+
+    def purge_host(host_id: str) -> str:
+        ops.done.append(host_id)
+        return "Purged."
+
+    parts = [f"purge_host('{given}')", "purge_host(incident('INC-7').host_id)"]
+    said = {"# Uses:": " purge_host", THOUGHT: "purge_host('h2')"}
+    ops.run(f"purge the host of {given}", *parts, said=said, tools=[incident, purge_host])
+    assert ops.done == purged
+    assert "No such incident" not in ops.server.notes
 
 
 def test_reading_a_field_costs_no_thought(ops):

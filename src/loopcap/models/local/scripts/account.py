@@ -21,7 +21,7 @@ def notes(task: Task, done: Interpreter, meant: Collection[str]) -> list[str]:
         told = showing.gave(call, notebook.text(call))
         if task.acts(call.name):
             acted.append(f"{'Done' if notebook.state(call) == 'done' else 'Failed'}: {told}")
-        elif notebook.state(call) != "done" and done.printed:
+        elif notebook.state(call) != "done" and (done.printed or task.has_acted):
             continue  # It got round that, and would tell of it instead of the result.
         elif len(told) < _SHORT or not (done.printed or done.has_tested or acted):
             found.append(told)

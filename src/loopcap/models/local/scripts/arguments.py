@@ -15,9 +15,11 @@ from loopcap.models.local.scripts.errors import (
 )
 from loopcap.models.local.scripts.givens import DAY, Givens
 from loopcap.models.local.scripts.interpreter import Step
-from loopcap.models.local.scripts.known import Known, is_new, is_words, without_codes
+from loopcap.models.local.scripts.known import Known, is_code, is_new, is_words, without_codes
 from loopcap.models.local.scripts.task import Task
 from loopcap.text import identifier
+
+_MOST_KINDS = 2
 
 
 class Arguments:
@@ -33,6 +35,26 @@ class Arguments:
                 is_unknown = self._acts and self._known.is_other_id(name, value)
             if is_unknown:
                 _look_up(name)
+            if self._acts and is_code(value) and is_new(value, self._known.found):
+                self._try_as_other_ids(name, value)
+
+    def _try_as_other_ids(self, name: str, value: str) -> None:
+        """The user may name a thing by way of another. A lookup that takes the id shows whose."""
+        task, kind = self._task, name.removesuffix("_id")
+        if kind == name or not any(kind in tool for tool in task.tools):  # It may be a role's.
+            return
+        keys = {tool["name"]: signatures.required(tool) for tool in task.request.lookups}
+        ids = {tool: own[0] for tool, own in keys.items() if len(own) == 1 and is_id_name(own[0])}
+        if not (others := {key: tool for tool, key in ids.items() if kind not in key}):
+            return
+        tried = [(tool, key) for tool, key in ids.items() if key == name][:1]
+        for tool, key in tried or [(tool, key) for key, tool in others.items()][:_MOST_KINDS]:
+            if signatures.takes_number(task.tools[identifier(tool)], key):
+                continue
+            if task.notebook.state(probe := Call(tool, {key: value})) is None:
+                raise task.notebook.sending([probe])
+            if tried:  # Had it succeeded, the id would have been found.
+                raise FailedError(probe, task.notebook.text(probe))
 
     def checked(self) -> dict[str, Any]:
         """Return the arguments without the optional ones that nobody gave."""
