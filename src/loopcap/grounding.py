@@ -32,6 +32,7 @@ class GroundingState:
     withheld: bool = False  # an action that it meant to take
     computed: list[str] = field(default_factory=list)  # by code, for its script
     skipped: list[str] = field(default_factory=list)  # such actions of a script, with the cause
+    figure: str = ""  # that the script's last line worked out
     lists_actions: bool = True  # unless a planner does
     sent_back: bool = False  # an answer, for its figures
 
@@ -66,6 +67,7 @@ class Grounding:
             reply = AIMessage(reply.text) if reply.tool_calls else reply
         script = reply.additional_kwargs.get("reasoning_plan", {})
         state.skipped, state.computed = script.get("skipped", []), script.get("computed", [])
+        state.figure = script.get("figure", "")
         if not reply.tool_calls and script.get("script"):
             ctx.notice(f"The model wrote:\n{script['script']}")
         return reply

@@ -38,6 +38,7 @@ def notes(task: Task, done: Interpreter, meant: Collection[str]) -> list[str]:
     undone += [f"{name}, as it may not be wanted" for name in [*refused, *progress.dropped]]
     undone += [f"{name}, as {why}" for name in left if not halt]
     notebook.skipped = undone + [f"{name}, as it was not settled" for name in left if halt]
+    notebook.figure = "" if halt else done.total
     notebook.computed = [
         *done.printed,
         *sorted(done.figures)[:_MOST_FIGURES],

@@ -59,6 +59,7 @@ class Notebook:
         )
         self.skipped: list[str] = []  # actions that the model meant to take, each with the cause
         self.computed: list[str] = []  # by code, from results
+        self.figure = ""  # that its last line worked out
         self.progress = Progress(**deepcopy(kept.get("progress", {})))
         self.calls: list[Call] = []  # that were made
         self._written: dict[str, str] = dict(kept.get("written", {}))
@@ -107,7 +108,7 @@ class Notebook:
 
     def fields(self) -> dict[str, Any]:
         kept = {"written": self._written, "states": self._states, "changed": self._changed}
-        told = {"skipped": self.skipped, "computed": self.computed}
+        told = {"skipped": self.skipped, "computed": self.computed, "figure": self.figure}
         script = "\n".join(self.progress.lines)
         return {KEY: kept | told | {"progress": asdict(self.progress), "script": script}}
 
