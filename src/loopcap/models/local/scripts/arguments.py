@@ -51,10 +51,13 @@ class Arguments:
         for tool, key in tried or [(tool, key) for key, tool in others.items()][:_MOST_KINDS]:
             if signatures.takes_number(task.tools[identifier(tool)], key):
                 continue
-            if task.notebook.state(probe := Call(tool, {key: value})) is None:
-                raise task.notebook.sending([probe])
+            self._send_once(probe := Call(tool, {key: value}))
             if tried:  # Had it succeeded, the id would have been found.
                 raise FailedError(probe, task.notebook.text(probe))
+
+    def _send_once(self, probe: Call) -> None:
+        if self._task.notebook.state(probe) is None:
+            raise self._task.notebook.sending([probe])
 
     def checked(self) -> dict[str, Any]:
         """Return the arguments without the optional ones that nobody gave."""
@@ -140,9 +143,8 @@ class Arguments:
             return
         notebook, lookups = self._task.notebook, self._task.request.lookups
         for tool in (tool for tool in lookups if signatures.required(tool) == [name]):
-            if (state := notebook.state(probe := Call(tool["name"], {name: value}))) is None:
-                raise notebook.sending([probe])
-            if state != "done":
+            self._send_once(probe := Call(tool["name"], {name: value}))
+            if notebook.state(probe) != "done":
                 raise FailedError(probe, notebook.text(probe))
             return
         if lookups and " " in value and (is_id_name(name) or self._is_unchecked_key(name)):

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
 from loopcap.models.local.request import Call
 from loopcap.models.local.scripts import findings, showing, signatures
@@ -12,7 +11,7 @@ from loopcap.models.local.scripts.intent import Intent
 from loopcap.models.local.scripts.interpreter import Interpreter
 from loopcap.models.local.scripts.leads import sampled, unread
 from loopcap.models.local.scripts.showing import MARK
-from loopcap.models.local.scripts.thoughts import Thinker, parsed
+from loopcap.models.local.scripts.thoughts import Thinker, parsed, tried
 from loopcap.text import identifier
 
 _THOUGHTS = 3
@@ -88,19 +87,14 @@ class Deliberation:
             self._start_anew()
             progress.lines.append(f"# {conclusion} Check that with code.")
             return False
-        if self._is_new_lookup(call) and progress.thoughts < _THOUGHTS:
+        looks = any(not task.acts(step.call.name) for step in tried(task, call).due)
+        if looks and progress.thoughts < _THOUGHTS:
             progress.is_doubted = progress.is_thought = True
             progress.lines, progress.awaited = [call], None
             progress.thoughts += 1
             return False
         progress.conclusion = conclusion
         return True
-
-    def _is_new_lookup(self, code: str) -> bool:
-        with suppress(ValueError):
-            due = Interpreter(self._task, parsed([code])).due
-            return any(not self._task.acts(step.call.name) for step in due)
-        return False
 
     def _sent(self) -> Interpreter:
         task, progress = self._task, self._progress

@@ -4,8 +4,7 @@ A thought takes ten times as long as a line of a script, so it is kept for what 
 """
 
 import ast
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from loopcap.models.local import recap
@@ -48,34 +47,25 @@ class Thinker:
 
     def approves(self, calls: Sequence[Call], least: float) -> bool:
         """Whether the log odds that the user asked for these very calls are above `least`."""
-        task, written = self._task, brief("; ".join(map(signatures.written, calls)), 600)
-
-        def check() -> bool:
-            asked = primers.IS_RIGHT.format(call=written, about=task.about(calls[0].name))
-            return task.session.odds(WITH_TOOLS, self._thought(asked), "Yes", "No") > least
-
-        return task.notebook.confirms(f"{written} is right", check)
+        written = brief("; ".join(map(signatures.written, calls)), 600)
+        asked = primers.IS_RIGHT.format(call=written, about=self._task.about(calls[0].name))
+        return self._agrees(f"{written} is right", partial(self._thought, asked), least)
 
     def picks(self, call: Call) -> bool:
         """Whether the call's item is one of several that the request means."""
-        task, asked = self._task, primers.IS_MEANT.format(call=brief(signatures.written(call), 400))
-
-        def check() -> bool:
-            return task.session.odds(WITH_TOOLS, self._thought(asked), "Yes", "No") > _SURELY
-
-        return task.notebook.confirms(asked, check)
+        asked = primers.IS_MEANT.format(call=brief(signatures.written(call), 400))
+        return self._agrees(asked, partial(self._thought, asked), _SURELY)
 
     def fits(self, tool: str, least: float) -> bool:
         """Whether the log odds that the user asked for what this tool does are above `least`."""
-        task = self._task
+        said = recap.request_lines(self._task.request)  # The restating may have lost a "not".
+        asked = primers.FITS.format(request=said, tool=tool, about=self._task.about(tool))
+        thought = partial(self._think, primers.MATCHING, asked, _MATCHING_TOKENS)
+        return self._agrees(f"{tool} fits", thought, least)
 
-        def check() -> bool:
-            said = recap.request_lines(task.request)  # The restating may have lost a "not".
-            asked = primers.FITS.format(request=said, tool=tool, about=task.about(tool))
-            prompt = self._think(primers.MATCHING, asked, _MATCHING_TOKENS)
-            return task.session.odds(WITH_TOOLS, prompt, "Yes", "No") > least
-
-        return task.notebook.confirms(f"{tool} fits", check)
+    def _agrees(self, claim: str, thought: Callable[[], str], least: float) -> bool:
+        odds = partial(self._task.session.odds, WITH_TOOLS)
+        return self._task.notebook.confirms(claim, lambda: odds(thought(), "Yes", "No") > least)
 
     def _verdict(self, objection: str) -> str:
         session = self._task.session
@@ -93,10 +83,8 @@ class Thinker:
 
     def _is_repeated(self, call: str) -> bool:
         """Having reached the answer, it may name the call that the answer came from."""
-        with suppress(ValueError):
-            done = Interpreter(self._task, parsed([call]))
-            return bool(done.made) and not (done.due or done.mistake)
-        return False
+        done = tried(self._task, call)
+        return bool(done.made) and not (done.due or done.mistake)
 
     def _code(self, objection: str) -> str:
         session = self._task.session
@@ -125,3 +113,11 @@ def parsed(lines: list[str]) -> list[ast.stmt]:
         return ast.parse("\n".join(lines)).body
     except (SyntaxError, RecursionError, MemoryError):
         raise ValueError("Write only calls, one on each line.") from None
+
+
+def tried(task: Task, code: str) -> Interpreter:
+    """Pass over a thought's line without sending its calls. One that is not Python makes none."""
+    try:
+        return Interpreter(task, parsed([code]))
+    except ValueError:
+        return Interpreter(task, ())

@@ -27,9 +27,7 @@ def work_on(task: Task) -> list[str] | str:
         notes = account.notes(task, Interpreter(task, ()), writer.uses)
         return str(halt) if isinstance(halt, PlainHaltError) and not task.has_acted else notes
     notes = account.notes(task, done, writer.uses)
-    asks = task.is_question or progress.conclusion
-    meant = [name for name in progress.refused if identifier(name) in writer.uses]
-    left_out = meant if task.has_acted else [] if asks else progress.refused
+    left_out = _left_out(task, writer)
     if left_out and not (task.has_acted and done.printed):  # The model would say that all is done.
         doubt = f"I cannot be sure that you want {' or '.join(left_out)}, so I have left that out."
         return "\n".join([*done.printed, doubt])
@@ -37,6 +35,14 @@ def work_on(task: Task) -> list[str] | str:
     if sums and task.has_miscalculated:  # It would do so again.
         return "\n".join(["I worked out:", *sums])
     return notes
+
+
+def _left_out(task: Task, writer: Writer) -> list[str]:
+    """Return the refused actions that the user may be waiting for."""
+    progress = task.notebook.progress
+    if task.has_acted:
+        return [name for name in progress.refused if identifier(name) in writer.uses]
+    return [] if task.is_question or progress.conclusion else progress.refused
 
 
 def _worked(task: Task, givens: Givens, writer: Writer) -> Interpreter:
