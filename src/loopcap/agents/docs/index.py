@@ -16,7 +16,7 @@ from loopcap.errors import StoreError
 from loopcap.files.cells import Merged, Number
 
 # Part of the file's name. Raise it when the schema, the readers or the terms change.
-VERSION = 2
+VERSION = 3
 _KINDS = (Merged, Number)
 _SCHEMA = """
 PRAGMA journal_mode = WAL;

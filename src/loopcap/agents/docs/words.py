@@ -9,7 +9,7 @@ from loopcap.text import storable
 
 _CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 WORD = re.compile(
-    rf"[{_CJK}]+|[^\W\d_{_CJK}]+(?:[-\u2010\u2011]?\d+(?:\.\d+)?[a-z]?\b|['\u2019]s\b)?"
+    rf"[{_CJK}]+|per cent\b|[^\W\d_{_CJK}]+(?:[-\u2010\u2011]?\d+(?:\.\d+)?[a-z]?\b|['\u2019]s\b)?"
     r"|\d+(?:,\d{3})*(?:\.\d+)?|%"
 )
 _COMMON = """a about according after all also am an and any are as at be been before being between
@@ -52,7 +52,7 @@ def word_terms(word: str) -> tuple[str, ...]:
     if re.match(f"[{_CJK}]", word):  # These scripts have no spaces, so index pairs of characters.
         return tuple(word[i : i + 2] for i in range(max(1, len(word) - 1)))
     letters = unicodedata.normalize("NFKD", re.sub(r"['\u2019]s$", "", word).casefold())
-    plain = "".join(c for c in letters if not unicodedata.combining(c) and c != ",")
+    plain = "".join(c for c in letters if not unicodedata.combining(c) and c not in ", ")
     if plain in STOPWORDS or not plain:
         return ()
     if fiscal := re.fullmatch(r"fy-?(?:20)?(\d\d)", plain):

@@ -62,7 +62,9 @@ def _parts(rows: list[Line], numeric: bool) -> Iterator[tuple[list[list[str]], l
         if not (body or is_form) and row is not rows[-1] and _continues(headings, cells, numeric):
             headings.append(cells)
         elif body and cells in headings:  # As on each page, or in joined exports.
-            continue
+            if numeric and (titles := _new_titles(body, headings.index(cells))):
+                yield headings, body[: -len(titles)]
+                headings, body = [*titles, cells], []
         elif body and numeric and _starts_again(cells, headings, body):
             yield headings, body
             headings, body = [cells], []
@@ -70,6 +72,13 @@ def _parts(rows: list[Line], numeric: bool) -> Iterator[tuple[list[list[str]], l
             body.append(row)
     if body:
         yield headings, body
+
+
+def _new_titles(body: list[Line], count: int) -> list[list[str]]:
+    """The last rows, if they stand where titles stood above the headings that now come again."""
+    titles = [cells for _, cells in body[-count:]] if 0 < count < len(body) else []
+    is_title = (sum(map(bool, cells)) == 1 and not has_amounts(cells) for cells in titles)
+    return titles if all(is_title) else []
 
 
 def _tidy(grid: Sequence[Line]) -> tuple[list[Line], str]:
@@ -146,7 +155,7 @@ def _continues(headings: list[list[str]], cells: list[str], numeric: bool) -> bo
 
 def _starts_again(cells: list[str], headings: list[list[str]], body: list[Line]) -> bool:
     """Whether a row in mid-table brings new headings."""
-    if cells[0]:
+    if cells[0] and cells[0] != headings[-1][0]:
         rest = cells[1:]
         if len(rest) < 2 or not all(map(YEAR.search, rest)) or len(set(rest)) < len(rest):
             return False
