@@ -37,6 +37,7 @@ def unknown_subject(question: str, passages: Sequence[Passage], *, is_rule: bool
     years, dated, short = _years(question), _years(text), _short_years(text)
     ends = {year[-2:] for year in dated}
     missing = [w for w in codes if word_terms(w)[-1] not in held and not _short_years(w) & ends]
+    missing = [w for w in missing if dated or short or not _short_years(w)]  # as for any year
     if years and dated and not any(year in held or year[-2:] in short for year in years):
         missing += years
     months, dated = (
@@ -147,10 +148,14 @@ def idle_call(
     text = " ".join(passage.text for passage in passages)
     given = [abs(figure.number) for figure in figures(text)]
     columns = {(table.name, column.name): column for table in tables for column in table.columns}
+    years = {Decimal(year) for _, name in columns for year in _years(name)}
+    values = {abs(figure.number) for figure in figures(text) if figure.kind != "year"}
     for args in (step.args for step in steps):
         twice = _WITH_ITSELF.search(args.get("expression", ""))
         if twice and given.count(Decimal(twice[1].replace(",", ""))) == 1:
             return f"The text has {twice[1]} only once, so it cannot be set against itself."
+        if (own := numbers(args.get("expression", "")) - {100}) and own <= years - values:
+            return "Those are the names of columns, and not their figures."
         tests = {(c["column"], c["test"]) for c in args.get("where", ())}
         if both := [name for name, test in tests if test == "=" and (name, "!=") in tests]:
             return f"The second test of {both[0]} does nothing. To compare, use two queries."

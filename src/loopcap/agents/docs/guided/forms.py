@@ -1,9 +1,10 @@
-"""How an excerpt is shown to a small model, and the grammar of its reply."""
+"""How an excerpt is shown to a small model, and the form of its reply."""
 
 import re
 from collections.abc import Sequence
 from itertools import groupby
 
+from loopcap.agents.docs.figures import CURRENCY
 from loopcap.agents.docs.passages import Passage
 from loopcap.agents.docs.tables.outlines import ColumnOutline, TableOutline
 from loopcap.text import grammar_literal
@@ -13,7 +14,9 @@ SUMMARY = "Summary"
 
 RESTATED = 'root ::= "Question: " [^\\n]{3,400}'
 YES_OR_NO = 'root ::= "Yes" | "No"'
+CHANGE_OR_SIZE = 'root ::= "Change" | "Size"'
 VERDICT = 'root ::= "Notes: " [^\\n]{1,400} "\\nAnswer: " [^\\n]{2,200}'
+_WORKING = re.compile(r"([-(\d][-(\d,.%)]*(?: [-+*/] [-(\d,.%)]+)+) [=\u2248]")
 _ARITHMETIC = r"""
 formula ::= term (" " [-+*/] " " term){0,24} (" ** " number)?
 term ::= number "%"? | "(" formula ")"
@@ -57,6 +60,19 @@ def grammar(tables: Sequence[TableOutline], *, may_copy: bool, may_calculate: bo
         rules += [_SQL, f"column ::= {' | '.join(map(grammar_literal, columns))} | other"]
         rules.append(f"table ::= {' | '.join(grammar_literal(_name(t.name)) for t in tables)}")
     return "\n".join(rules)
+
+
+def parts(reply: str) -> tuple[str, str, str]:
+    """Return a reply's notes, the kind of call that it really is, and the call."""
+    notes, _, call = reply.removeprefix("Notes: ").rpartition("\n")
+    kind, _, text = call.partition(": ")
+    if kind == "Answer" and (working := _WORKING.match(re.sub(CURRENCY, "", text))):
+        return notes, "Calc", working[1]  # In "$9 - $7 = $2", the result is for code to find.
+    if kind == "SQL" and "SELECT" not in text:
+        kind = "Calc"
+    if kind == "Calc" and re.fullmatch(r"-?[\d,.]+%?", text):  # It works nothing out.
+        kind = "Answer"
+    return notes, kind, text
 
 
 def shown(question: str, passages: Sequence[Passage], tables: Sequence[TableOutline] = ()) -> str:

@@ -172,6 +172,26 @@ def to_confirm(source: str, question: str, answer: str) -> str:
     return f"Source: {source}\nQuestion: {question}\nAnswer: {answer}\n{_DOUBT}"
 
 
+DIRECTION = Prompt(
+    "Reply Change if the question asks how a figure changed over time, whichever way it went. "
+    "Reply Size if it asks how large a fall or a gap is.",
+    """\
+What was the change in pears in 2012 from 2011?
+> Change
+
+By what percentage did the harvest fall in 2012?
+> Size
+
+How many more pears were there in 2011 than in 2012?
+> Size
+
+By what percentage did the harvest grow or shrink between 2012 and 2011?
+> Change
+
+What is the difference between the pears of 2011 and 2012?
+> Size""",
+)
+
 RESTATE = Prompt(
     "Rewrite the last message as a question that can be understood without the earlier one. "
     "If it already can be, copy it.",

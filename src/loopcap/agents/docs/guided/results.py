@@ -40,14 +40,20 @@ def in_its_words(answer: str, cited: Sequence[Passage]) -> str:
     """Return the shortest stretch of the source that says the same, if it is about as short."""
     if len(cited) != 1 or answer.rstrip(".").casefold() in cited[0].text.casefold():
         return answer
-    words, wanted = list(re.finditer(r"\S+", cited[0].text)), _meanings(answer)
+    words, wanted = list(re.finditer(r"(?:per (?=cent\b))?\S+", cited[0].text)), _meanings(answer)
     held = [_meanings(word[0]) for word in words]
     for size in range(1, len(answer.split()) + _MORE_WORDS + 1):
         for start in range(len(words) - size + 1):
             if wanted and wanted <= set().union(*held[start : start + size]):
                 stretch = cited[0].text[words[start].start() : words[start + size - 1].end()]
-                return stretch.rstrip(".,;:")
+                return stretch.rstrip(".,;:") if _can_replace(answer, stretch) else answer
     return answer
+
+
+def _can_replace(answer: str, stretch: str) -> bool:
+    """Whether a stretch has the answer's figures in their order, and cuts no bracket in two."""
+    ours, theirs = ([abs(f.number) for f in figures(text)] for text in (answer, stretch))
+    return ours == theirs and stretch.count("(") == stretch.count(")")
 
 
 def in_context(cited: Sequence[Passage], passages: Sequence[Passage]) -> str:

@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from loopcap import Evidence, ModelRequest, RunContext
 from loopcap.agents.docs.answers import NO_ANSWER, Answer, covering, declined, numbers
-from loopcap.agents.docs.guided import checks, forms, prompts, results
+from loopcap.agents.docs.guided import checks, doubts, forms, prompts, results
 from loopcap.agents.docs.steps import Steps
 from loopcap.agents.docs.tables.outlines import TableOutline
 from loopcap.agents.docs.tables.sql import Program, compile_sql
@@ -33,6 +33,7 @@ class GuidedState:
     question: str = ""  # as it would stand alone
     replies: list[str] = field(default_factory=list)
     objections: list[str] = field(default_factory=list)  # one for each reply that was refused
+    doubt: str = ""  # the objection to the first reply, if it is no more than that
     reviews: int = 0  # objections that came from the user's own hooks
 
 
@@ -106,8 +107,9 @@ class Guide:
         state = self.state
         # Left the choice, it makes up figures for a table, and repeats words that were refused.
         refused = state.replies[-1] if len(state.objections) > state.reviews else ""
+        is_miscalculated = "\nCalc: " in refused and not state.doubt
         has_figures = any(numbers(passage.text) for passage in self.passages)
-        is_for_table = bool(self.tables) and (not has_figures or "\nCalc: " in refused)
+        is_for_table = bool(self.tables) and (not has_figures or is_miscalculated)
         may_copy, shown, more = bool(self.passages), self.exchange(), {}
         if refused and self.ctx.profile.thinking:  # Shown its mistake, it would repeat it.
             shown[1 + 2 * state.reviews :], more = [], _THINK
@@ -116,16 +118,26 @@ class Guide:
                     f"{shown[0].text}\n{prompts.requery(refused, state.objections[-1])}"
                 )
                 is_for_table = True
-        elif re.search(r"\n(Answer|Calc): ", refused):
+            elif state.doubt:
+                shown[0] = HumanMessage(f"{shown[0].text}\n({state.doubt})")
+        elif re.search(r"\n(Answer|Calc): ", refused) and not state.doubt:
             may_copy = False
         grammar = forms.grammar(self.tables, may_copy=may_copy, may_calculate=not is_for_table)
         said = await self.say(prompts.CHOOSE, shown, grammar, **more)
         self.ctx.notice(f"The model wrote: {brief(said, 600)}")
-        return said
+        return await self.with_its_sign(said)
+
+    async def with_its_sign(self, reply: str) -> str:
+        """It likes to take the smaller figure from the larger, which turns a fall into a rise."""
+        notes, mark, call = reply.rpartition("\nCalc: ")
+        if mark and (change := doubts.forwards(call, self.passages)):
+            asked = [HumanMessage(self.state.question)]
+            if await self.say(prompts.DIRECTION, asked, forms.CHANGE_OR_SIZE) == "Change":
+                return notes + mark + change
+        return reply
 
     async def follow(self, reply: str) -> Answer | Steps:
-        notes, _, call = reply.removeprefix("Notes: ").rpartition("\n")
-        kind, _, text = call.partition(": ")
+        notes, kind, text = forms.parts(reply)
         question, passages = self.state.question, self.passages
         if kind == forms.NOT_STATED or text.lower().startswith(forms.NOT_STATED.lower()):
             if self.ctx.profile.thinking and not self.state.objections:
@@ -135,8 +147,6 @@ class Guide:
             return await self.summary()
         if kind not in ("Answer", "Calc", "SQL") or not text.strip():
             raise RefusedError("The reply was not complete.")
-        if kind == "Calc" and re.fullmatch(r"-?[\d,.]+%?", text):  # It works nothing out.
-            kind = "Answer"
         if kind == "Answer" and (
             objection := checks.unbacked_words(text, notes, question, passages)
         ):
@@ -149,6 +159,9 @@ class Guide:
             if self.tables:
                 raise RefusedError(missing)
             return Answer(f"{NO_ANSWER} {missing}")
+        if kind != "SQL" and not self.state.objections:
+            self.state.doubt = doubts.about(text, question, passages) or ""
+            self.object_once(self.state.doubt)
         if kind == "Answer":
             claim = notes if is_verdict else text
             if not (cited := covering(claim, f"{question} {notes}", passages)):
