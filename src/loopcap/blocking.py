@@ -57,7 +57,8 @@ def _loop(name: str, process: int) -> asyncio.AbstractEventLoop:
 
 @cache
 def _started_loop(name: str, _process: int) -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
+    # Users' code gets the usual kind of loop, which some of their libraries patch.
+    loop = new_own_loop() if name == "loopcap" else asyncio.new_event_loop()
     loop.set_default_executor(_DaemonThreads())
 
     def serve() -> None:
@@ -67,6 +68,15 @@ def _started_loop(name: str, _process: int) -> asyncio.AbstractEventLoop:
 
     threading.Thread(target=serve, name=name, daemon=True).start()
     return loop
+
+
+def new_own_loop() -> asyncio.AbstractEventLoop:
+    """Make a loop for loopcap's own code. uvloop takes a tenth off the CPU of a step."""
+    try:
+        import uvloop
+    except ImportError:  # Windows, or the slim install
+        return asyncio.new_event_loop()
+    return uvloop.new_event_loop()
 
 
 def claim_loop() -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import threading
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, time, timedelta, timezone
 from decimal import Decimal
@@ -16,7 +17,7 @@ from langchain_core.tools import BaseTool, StructuredTool
 from langchain_core.tools import tool as langchain_tool
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import InjectedState, ToolNode
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, field_validator
 from typing_extensions import TypedDict
 
 from loopcap import LoopcapError, ToolContext, ToolError, tool
@@ -299,3 +300,26 @@ def test_identity_agrees_with_equality_on_random_amounts_and_instants():
         args = {"amount": f"{amount:.{rng.randint(1, 4)}f}", "at": at.astimezone(zone).isoformat()}
         seen.setdefault((amount, at), set()).add(declared.identity(args))
     assert len(set.union(*seen.values())) == len(seen) == sum(map(len, seen.values()))
+
+
+def test_a_users_validator_or_rule_never_runs_on_the_runtimes_loop(shop):
+    threads = []
+
+    def noted(value):
+        threads.append(threading.current_thread().name)
+        return value
+
+    def checked(to: Annotated[str, AfterValidator(noted)]) -> str:
+        return "ok"
+
+    def filled(to: str, note: str = Field(default_factory=lambda: noted("none"))) -> str:
+        return "ok"
+
+    def ruled(to: str) -> str:
+        return "ok"
+
+    assert tool(ruled).is_plain
+    for each in (tool(checked), tool(filled), tool(tool(ruled), approval=lambda: noted(False))):
+        threads.clear()
+        shop.agent(call(each.name, to="a"), "Done.", tools=[each]).run("Send it to a")
+        assert threads and "loopcap" not in threads

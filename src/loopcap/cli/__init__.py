@@ -12,7 +12,8 @@ from loopcap.errors import LoopcapError, UsageError
 
 def main() -> None:
     # Imports make half a million objects and no garbage. By default, every 700 start a search.
-    gc.set_threshold(100_000)
+    gc.set_threshold(700_000)
+    gc.callbacks.append(lambda *_: gc.set_threshold(100_000))  # After those, search sooner.
     from loopcap.cli.app import app
 
     for stream in (sys.stdin, sys.stdout, sys.stderr):

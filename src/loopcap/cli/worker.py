@@ -35,7 +35,7 @@ def worker(
     import signal
 
     needs_temporal()
-    from loopcap.blocking import claim_loop
+    from loopcap.blocking import claim_loop, new_own_loop
     from loopcap.server.roster import Roster
     from loopcap.store.database import Database
     from loopcap.worker.client import connect
@@ -57,4 +57,5 @@ def worker(
     log_to_stderr()
     db = Database.open(settings.db)
     roster = Roster(programs(settings, own or [], sample, documents or [], chat or []))
-    asyncio.run(work())
+    with asyncio.Runner(loop_factory=new_own_loop) as runner:
+        runner.run(work())

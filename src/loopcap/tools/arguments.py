@@ -66,6 +66,17 @@ def _validate(model: Any, args: dict[str, Any], **options: Any) -> Any:
         raise error
 
 
+def has_plain_fields(model: type[BaseModel] | None) -> bool:
+    """Whether this is a model that we made for a function, of bare strings, numbers and flags."""
+    fields = model.model_fields if model else {}
+    return bool(fields) and all(
+        name.startswith(FIELD_PREFIX)
+        and field.annotation in (str, int, float, bool)
+        and not (field.metadata or field.default_factory)
+        for name, field in fields.items()
+    )
+
+
 def deepcopy_json(value: Any) -> Any:
     """Copy lists and dicts, so that a user's function cannot change the recorded arguments."""
     if type(value) is dict:

@@ -180,13 +180,15 @@ class ToolGuard:
                     return False
                 pinned = await self._bounded(tool.call(tool.prepare, args, self._context))
                 call.edited = storable_json(pinned)
-            problem, twin, asks = await self.run.call(self._inspect)
+            is_quick = tool.is_plain and self.run.seconds_left > 0  # A thread would cost more.
+            found = self._inspect() if is_quick else await self.run.call(self._inspect)
         except (StopRun, Exception) as error:
             if self.run.seconds_left <= 0:
                 call.settle_as("time")
             else:
                 call.settle("failed", error_text(error))
             return False
+        problem, twin, asks = found
         if problem:
             call.settle_as("arguments", call.tool, problem)
         elif twin:

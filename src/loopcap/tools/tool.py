@@ -25,6 +25,7 @@ from loopcap.tools.arguments import (
     canonical,
     check_arguments,
     deepcopy_json,
+    has_plain_fields,
     schema_validator,
 )
 from loopcap.tools.parameters import Function as Function
@@ -73,7 +74,7 @@ class Tool(BaseTool):
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         copied = super().model_copy(update=update, deep=deep)
-        for cached in ("offer", "suppliers", "_schema"):
+        for cached in ("offer", "suppliers", "is_plain", "_schema"):
             copied.__dict__.pop(cached, None)
         return copied
 
@@ -87,6 +88,11 @@ class Tool(BaseTool):
     def suppliers(self) -> dict[str, Supplier]:
         """The parameters that loopcap fills, which the model can neither see nor set."""
         return suppliers_of(self.function)
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether checking a call runs no validator or rule of the user's, and so cannot block."""
+        return not callable(self.approval) and has_plain_fields(self.arguments)
 
     @property
     def parameter_names(self) -> list[str]:

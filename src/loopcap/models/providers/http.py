@@ -4,7 +4,7 @@ import asyncio
 import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import httpx2
@@ -84,7 +84,7 @@ async def post(
     headers = {"Content-Type": "application/json", **headers}
     async with (
         _client(secure=url.startswith("https:")) as client,
-        client.stream("POST", url, content=body, headers=headers) as response,
+        client.stream("POST", _parsed(url), content=body, headers=headers) as response,
     ):
         if not response.is_success:
             await response.aread()
@@ -121,3 +121,4 @@ async def _client(*, secure: bool) -> AsyncIterator[httpx2.AsyncClient]:
 
 
 _certificates = cache(httpx2.create_ssl_context)
+_parsed = lru_cache(httpx2.URL)
