@@ -39,6 +39,13 @@ def test_a_prefix_is_read_once_unless_its_file_is_damaged(ask, tmp_path):
     assert ask(FIXED) > 50
 
 
+def test_a_long_first_reading_is_announced(ask, capsys, monkeypatch):
+    monkeypatch.setattr(engine, "_SLOW_TO_READ", 100)
+    for is_first in (True, False):
+        ask(FIXED)
+        assert ("for the first time" in capsys.readouterr().err) is is_first
+
+
 @pytest.mark.slow
 def test_new_tools_do_not_read_the_rules_again(ask):
     assert ask("", tools=[REFUND], tool_choice="required") > 200

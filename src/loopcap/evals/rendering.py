@@ -34,7 +34,7 @@ def as_text(report: Report) -> str:
         if compared := result.comparison:
             line = (
                 f"{result.model} against the baseline: {compared.rate_before:.0%} before, "
-                f"{compared.rate_now:.0%} now (p = {compared.p_value:.2g})."
+                f"{compared.rate_now:.0%} now (p = {compared.p_value:.2g} for a fall in that rate)."
             )
             parts.append("\n  ".join([line, *compared.notes]))
     parts.append("\n  ".join(["Passed." if report.passed else "Failed.", *report.failures]))

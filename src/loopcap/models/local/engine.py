@@ -22,7 +22,7 @@ NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
 _TOKEN_LIKE = re.compile(r"<[^<>\s]{1,40}>|\[/?[A-Z_]{3,20}\]")
 _REPEATED = 150  # Characters that an answer may not write three times.
 _LIKELIEST = 30
-_WORTH_SAVING = 200  # Characters of prefix.
+_WORTH_SAVING, _SLOW_TO_READ = 200, 2000  # Characters of prefix.
 
 _engines: dict[tuple[int, Path | str], "Engine"] = {}
 _opening = threading.Lock()
@@ -240,6 +240,8 @@ class Session:
             if not held.startswith(opening):
                 self._recall(slot, opening)
                 del engine.prefixes[slot]
+            if len(prefix) - len(opening) > _SLOW_TO_READ:
+                weights.announce("Reading a long prompt for the first time. It can take minutes.")
             self.complete(slot, prefix, n_predict=1)
             engine.states.save(engine.server, slot, prefix)
         engine.prefixes[slot] = prefix

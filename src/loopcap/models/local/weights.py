@@ -69,7 +69,7 @@ def prepare(source: Path | str) -> Path:
         try:
             lock.acquire(blocking=False)
         except filelock.Timeout:
-            _say(f"Waiting for another process to prepare {source}.")
+            announce(f"Waiting for another process to prepare {source}.")
             lock.acquire()
         try:
             return _ready(target) or _obtain(source, target)
@@ -155,7 +155,7 @@ def _fetch(repo: str, names: Sequence[str]) -> list[Path]:
     """Fetch large files, saying first how much there is to download."""
     if missing := [name for name in names if not hub.cached(repo, name)]:
         size = sum(hub.size(repo, name) for name in missing)
-        _say(
+        announce(
             f"Downloading {repo} ({size / 1e9:.1f} GB). "
             "This happens once; later runs need no network."
         )
@@ -166,5 +166,5 @@ def _json(repo: str, name: str) -> Any:
     return json.loads(hub.fetch(repo, name).read_bytes())
 
 
-def _say(text: str) -> None:
+def announce(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
