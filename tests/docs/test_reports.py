@@ -92,6 +92,11 @@ def test_arithmetic_under_another_name_is_worked_out_by_code(ask, call):
     assert ask("Fees in all?", Small(f"Notes: a\n{call}")) == 140
 
 
+@pytest.mark.parametrize("call", ["$60 + $80 = $70", "60 / 0 = 7"])
+def test_working_that_is_far_from_its_result_is_not_trusted(ask, call):
+    assert ask("Average fees?", Small(*[f"Notes: a\nAnswer: {call}"] * 2)) is None
+
+
 def test_the_names_of_columns_are_no_figures(ask):
     reply = "Notes: a\nCalc: 2024 - 2023"
     assert ask("How did fees change from 2023 to 2024?", Small(reply, reply)) is None

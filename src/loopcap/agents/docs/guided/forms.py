@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import groupby
 
+from loopcap.agents.docs.arithmetic import calc
 from loopcap.agents.docs.figures import CURRENCY
 from loopcap.agents.docs.passages import Passage
 from loopcap.agents.docs.tables.outlines import ColumnOutline, TableOutline
+from loopcap.errors import UsageError
 from loopcap.text import grammar_literal
 
 NOT_STATED = "Not stated"
@@ -16,7 +19,7 @@ RESTATED = 'root ::= "Question: " [^\\n]{3,400}'
 YES_OR_NO = 'root ::= "Yes" | "No"'
 CHANGE_OR_SIZE = 'root ::= "Change" | "Size"'
 VERDICT = 'root ::= "Notes: " [^\\n]{1,400} "\\nAnswer: " [^\\n]{2,200}'
-_WORKING = re.compile(r"([-(\d][-(\d,.%)]*(?: [-+*/] [-(\d,.%)]+)+) [=\u2248]")
+_WORKING = re.compile(r"([-(\d][-(\d,.%)]*(?: [-+*/] [-(\d,.%)]+)+) [=\u2248] (-?[\d,.]*\d)")
 _ARITHMETIC = r"""
 formula ::= term (" " [-+*/] " " term){0,24} (" ** " number)?
 term ::= number "%"? | "(" formula ")"
@@ -66,13 +69,22 @@ def parts(reply: str) -> tuple[str, str, str]:
     """Return a reply's notes, the kind of call that it really is, and the call."""
     notes, _, call = reply.removeprefix("Notes: ").rpartition("\n")
     kind, _, text = call.partition(": ")
-    if kind == "Answer" and (working := _WORKING.match(re.sub(CURRENCY, "", text))):
-        return notes, "Calc", working[1]  # In "$9 - $7 = $2", the result is for code to find.
+    if kind == "Answer" and (working := _working_in(text)):
+        return notes, "Calc", working
     if kind == "SQL" and "SELECT" not in text:
         kind = "Calc"
     if kind == "Calc" and re.fullmatch(r"-?[\d,.]+%?", text):  # It works nothing out.
         kind = "Answer"
     return notes, kind, text
+
+
+def _working_in(answer: str) -> str:
+    """Return the arithmetic of "$9 - $7 = $2". Far from its result, it is not what was meant."""
+    if found := _WORKING.match(re.sub(CURRENCY, "", answer)):
+        with suppress(UsageError):
+            exact, stated = calc(found[1]), calc(found[2])
+            return found[1] if abs(exact - stated) <= abs(exact) / 10 else ""
+    return ""
 
 
 def shown(question: str, passages: Sequence[Passage], tables: Sequence[TableOutline] = ()) -> str:
