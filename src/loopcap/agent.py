@@ -26,7 +26,7 @@ from loopcap.models.guard import Model, ModelGuard, fallbacks
 from loopcap.outcome import Outcome, Output, Thread
 from loopcap.runtime import foreground, runner
 from loopcap.runtime.escalation import Escalate
-from loopcap.store import threads
+from loopcap.store import listing, threads
 from loopcap.store.database import Database
 from loopcap.store.decisions import Decisions
 from loopcap.tools.declare import by_name
@@ -260,8 +260,11 @@ class Agent(Generic[Output]):
     def threads(self, *, owner: str | None = None, limit: int | None = None) -> list[Thread]:
         """List the threads that this agent may use, the latest first."""
         names = [self._program.name] if self._program.is_named else []
-        found = threads.recent(self._open(), limit or 2**31, owner=owner, names=names)
-        return [Thread(**row) for row in found]
+        scope = listing.Scope(owner, names=names)
+        most = min(limit or threads.LARGEST_INTEGER, threads.LARGEST_INTEGER)
+        with self._open().read() as connection:
+            found = listing.summaries(connection, listing.latest(connection, scope, most, None))
+        return [Thread(**row._mapping) for row in found]
 
     def history(self, thread_id: str, *, owner: str | None = None) -> list[Outcome[Output]]:
         """Return a thread's runs in order. With `owner`, refuse a thread of anyone else."""

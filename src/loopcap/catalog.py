@@ -106,3 +106,8 @@ def _mcp_tools(config: str, taken: frozenset[str]) -> list[Tool]:
 
 def build(spec: Spec, db: str | Database | None) -> Program:
     return configure(load_agent(spec, db), spec)
+
+
+def has_own_data(spec: Spec) -> bool:
+    """Whether a ready agent does without the tests or orders that its database holds."""
+    return any(map(spec.options.get, ("sample", "backend")))

@@ -190,7 +190,7 @@ class FlowProgram(Program):
         super().check(budget)
         self.flow.check()
 
-    async def ended(self, db: Database, run_id: str) -> None:
+    async def ended(self, db: Database) -> None:
         self.flow.ended(db)
 
     def plain_graph(self, checkpointer: Checkpointer) -> CompiledStateGraph[Any]:

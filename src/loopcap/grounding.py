@@ -22,6 +22,7 @@ _ID_NAME = re.compile(r"(?:^|_)(?i:ids?|uuid|sku)$|[a-z]I[dD]s?$")
 # One word that no language has: an address, a path, a long number, or a code such as A-17.
 _ID_VALUE = re.compile(r"(?=.*(?:[@_]|\w/\w.*[./]|\d{5}|[A-Za-z][-#]?\d))\S+")
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d(?:T[\d:.+Z-]+)?")  # A date is rewritten, not copied.
+SCRIPT_KEY = "reasoning_plan"  # The history keeps those of a reply's fields that are named so.
 _TAKEN = "\n\nActions taken:"
 _PIECE = re.compile(r"\d+|[^\W\d_]+")
 
@@ -65,7 +66,7 @@ class Grounding:
             reply = await call_next(request)
         else:
             reply = AIMessage(reply.text) if reply.tool_calls else reply
-        script = reply.additional_kwargs.get("reasoning_plan", {})
+        script = reply.additional_kwargs.get(SCRIPT_KEY, {})
         state.skipped, state.computed = script.get("skipped", []), script.get("computed", [])
         state.figure = script.get("figure", "")
         if not reply.tool_calls and script.get("script"):

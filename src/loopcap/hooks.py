@@ -35,7 +35,7 @@ from loopcap.errors import UsageError
 from loopcap.events import Notice
 from loopcap.models.examples import Example
 from loopcap.models.profile import Profile
-from loopcap.notes import is_request, request_index
+from loopcap.notes import conversation, request_index
 from loopcap.outcome import Evidence, Pending, Step, Usage
 from loopcap.runtime.run import Run, StopRun, running
 from loopcap.store import history
@@ -124,8 +124,7 @@ class RunContext:
     @property
     def conversation(self) -> list[BaseMessage]:
         """The user's messages and the answers to them, up to the one that is being answered."""
-        said = self.messages[: request_index(self.messages) + 1]
-        return [m for m in said if is_request(m) or (m.type == "ai" and not vars(m)["tool_calls"])]
+        return conversation(self.messages[: request_index(self.messages) + 1])
 
     def show_plan(self, steps: Iterable[Step]) -> None:
         """Set the outcome's `plan`, for a hook that chooses the calls itself."""

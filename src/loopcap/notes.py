@@ -30,3 +30,8 @@ def is_request(message: BaseMessage) -> bool:
 def request_index(messages: Sequence[BaseMessage]) -> int:
     """The position of the user's latest message, or 0 when there is none."""
     return next((i for i in range(len(messages) - 1, -1, -1) if is_request(messages[i])), 0)
+
+
+def conversation(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """Requests and answers only: some providers refuse old calls when no tools are listed."""
+    return [m for m in messages if is_request(m) or (m.type == "ai" and not vars(m)["tool_calls"])]

@@ -109,3 +109,12 @@ def ranges(numbers: Iterable[int]) -> str:
     pairs = enumerate(sorted(set(numbers)))
     runs = ([n for _, n in run] for _, run in groupby(pairs, lambda pair: pair[1] - pair[0]))
     return ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
+
+
+def file_stem(name: str) -> str:
+    return re.sub(r"[^\w-]", "_", name)[:60]
+
+
+def flat(text: str) -> str:
+    """Printable text on one line, with single spaces."""
+    return " ".join(printable(text).split())

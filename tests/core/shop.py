@@ -3,7 +3,9 @@
 import sqlalchemy as sa
 
 from loopcap import Agent, Budget, tool
+from loopcap.blocking import blocking
 from loopcap.store.database import Database
+from loopcap.store.inbox import Message
 from loopcap.testing import ScriptedModel
 
 
@@ -43,3 +45,8 @@ def stored_text(db):
     with Database.open(db).read() as connection:
         tables = sa.inspect(connection).get_table_names()
         return str([connection.execute(sa.text(f"SELECT * FROM {name}")).all() for name in tables])
+
+
+def submit(program, db, thread_id, text, key=None, **context):
+    """Store a message, and leave its run to whoever comes next."""
+    return blocking(program.accept(db, Message(thread_id, text, context, key)))

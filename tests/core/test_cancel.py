@@ -12,6 +12,7 @@ from loopcap.agent import program_of
 from loopcap.blocking import uninterrupted
 from loopcap.store.database import Database
 from loopcap.testing import ScriptedModel, call
+from tests.core.shop import submit
 
 
 @pytest.fixture
@@ -86,7 +87,7 @@ def test_text_that_the_user_saw_is_kept(db):
 
 def test_a_run_cancelled_before_it_starts_never_does(shop, db):
     agent = shop.agent()
-    program_of(agent).submit(Database.open(db), "t", "Go")
+    submit(program_of(agent), Database.open(db), "t", "Go")
     assert agent.cancel("t").status == agent.resume("t").status == "cancelled"
 
 

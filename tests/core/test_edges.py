@@ -13,6 +13,7 @@ from loopcap.errors import StoreError
 from loopcap.store import journal, schema
 from loopcap.store.database import Database
 from loopcap.testing import call
+from tests.core.shop import submit
 
 REFUND = call("refund", order_id="1")
 
@@ -71,7 +72,7 @@ def test_a_retry_runs_though_the_first_attempt_used_up_the_time(shop):
 def test_a_run_that_crashes_or_breaks_is_escalated_once(shop, db):
     told = []
     agent = shop.agent(escalate=lambda outcome: told.append(outcome.reason))
-    program_of(agent).submit(Database.open(db), "t", "Go")
+    submit(program_of(agent), Database.open(db), "t", "Go")
     with Database.open(db).write() as connection:
         connection.execute(sa.update(schema.runs).values(status="running", takeovers=5))
     assert agent.resume("t").status == agent.resume("t").status == "escalated"

@@ -9,6 +9,7 @@ from loopcap.errors import UsageError
 from loopcap.store import leases, schema, threads
 from loopcap.store.database import Database
 from loopcap.testing import call
+from tests.core.shop import submit
 
 
 @pytest.fixture
@@ -72,22 +73,22 @@ def test_two_approvals_at_once_act_once(shop):
 
 def test_the_holder_finishes_older_runs_first(shop, store):
     agent = shop.agent("To the older", "To the newer")
-    program_of(agent).submit(store, "t", "Older")
+    submit(program_of(agent), store, "t", "Older")
     assert agent.run("Newer", thread_id="t").answer == "To the newer"
 
 
 def test_a_key_makes_a_message_count_once(shop, store):
     program = program_of(shop.agent())
-    assert program.submit(store, "t", "Go", key="k") == program.submit(store, "t", "Go", key="k")
+    assert submit(program, store, "t", "Go", key="k") == submit(program, store, "t", "Go", key="k")
     with pytest.raises(UsageError, match="another message"):
-        program.submit(store, "t", "Stop", key="k")
+        submit(program, store, "t", "Stop", key="k")
     with store.read() as connection:
         assert len(threads.all_runs(connection, "t")) == 2
 
 
 def test_a_run_that_keeps_killing_its_process_ends(shop, store):
     agent = shop.agent()
-    run_id = program_of(agent).submit(store, "t", "Go")
+    run_id = submit(program_of(agent), store, "t", "Go")
     with store.write() as connection:
         crashed = schema.runs.update().values(status="running", takeovers=5)
         connection.execute(crashed.where(schema.runs.c.id == run_id))

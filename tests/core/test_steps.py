@@ -10,7 +10,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 
 from loopcap import tool
-from loopcap.graphs.transcript import calling
+from loopcap.agents.replies import calling
 from loopcap.runtime import run as runs
 from loopcap.store import history, threads
 from loopcap.store.database import Database
@@ -87,7 +87,7 @@ def test_a_tool_may_use_langgraph_though_the_run_does_not(shop):
     @tool(read_only=True)
     def nested() -> str:
         get_stream_writer()("Looking")
-        asked = calling(("get_order", {"order_id": "1"}))
+        asked = calling([("get_order", {"order_id": "1"})])
         asked.tool_calls[0]["id"] = "c1"
         return inner.invoke({"messages": [asked]})["messages"][-1].text
 

@@ -13,7 +13,7 @@ from alembic.migration import MigrationContext
 import loopcap
 from loopcap import tool
 from loopcap.errors import StoreError
-from loopcap.store import erasure, schema, threads
+from loopcap.store import erasure, schema
 from loopcap.store.database import Database
 from loopcap.store.migrations import VERSION_TABLE
 from loopcap.testing import call
@@ -103,7 +103,7 @@ def test_prune_deletes_whole_threads_and_spares_open_ones(shop, db):
     shop.agent(refund, budget={"cycles": 1}, escalate=lambda _: None).run("Go", thread_id="ticket")
     store = Database.open(db)
     assert (erasure.prune(store, 3600), erasure.prune(store, -1)) == (0, 1)
-    assert {row["thread_id"] for row in threads.recent(store, 10)} == {"waiting", "ticket"}
+    assert {row.thread_id for row in shop.agent().threads()} == {"waiting", "ticket"}
     with store.read() as connection:
         assert connection.scalars(sa.select(schema.calls.c.tool)).all() == ["refund", "refund"]
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from loopcap.errors import UsageError
 from loopcap.files.amounts import parse_amounts
 from loopcap.files.decoding import read_text
-from loopcap.files.tables import read_rows, read_tables
+from loopcap.files.tables import read_rows
 
 COLUMNS = {"item": ["product name"], "price": [], "note": []}
 
@@ -81,14 +81,6 @@ def test_a_workbook_gives_every_sheet_that_has_the_columns():
     found = rows(content)
     assert found == [(4, ("1001", "1.234", "2026-05-01")), (2, ("Tea", "2", ""))]
     assert str(parse_amounts([found[0][1][1]])[0]) == "1.234"
-
-
-def test_headings_that_are_not_known_in_advance():
-    content = b"Revenue\nIn millions\n\n,2025,2026\nEurope,1,2\nAsia,3,4\n"
-    table = next(tables := read_tables(io.BytesIO(content)))
-    assert (table.titles, table.headings) == (["Revenue", "In millions"], ["", "2025", "2026"])
-    assert list(table.rows) == [(5, ["Europe", "1", "2"]), (6, ["Asia", "3", "4"])]
-    assert list(tables) == []
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ from loopcap.testing import ScriptedModel, call
 from loopcap.worker import worker as workers
 from loopcap.worker.client import connect, queue_of
 from loopcap.worker.dispatcher import TemporalDispatcher
+from tests.core.shop import submit
 
 pytestmark = pytest.mark.anyio
 
@@ -55,7 +56,7 @@ class Site:
             await working
 
     async def send(self, text, thread_id="t"):
-        run_id = self.program.submit(self.db, thread_id, text)
+        run_id = submit(self.program, self.db, thread_id, text)
         await self.dispatcher.dispatch(thread_id)
         return run_id
 
@@ -164,7 +165,7 @@ async def test_a_failure_is_retried_and_its_text_stays_out_of_temporal(site, no_
 
 
 async def test_a_run_that_was_never_dispatched_is_found(site):
-    site.script("Hello.").submit(site.db, "t", "Hi.")
+    submit(site.script("Hello."), site.db, "t", "Hi.")
     async with site.worker():
         await site.reaches("answered")
 
@@ -181,7 +182,7 @@ async def test_a_busy_worker_takes_one_lost_run_more_and_no_others(site, monkeyp
                 await site.send("Refund 17.", thread_id)
             await until(lambda: len(site.refunds) == 2)
         for thread_id in "cd":
-            site.program.submit(site.db, thread_id, "Refund 17.")
+            submit(site.program, site.db, thread_id, "Refund 17.")
         await site.reaches("running", "c")
         await asyncio.sleep(0.5)
         assert site.outcome("d").status == "queued"
@@ -190,18 +191,18 @@ async def test_a_busy_worker_takes_one_lost_run_more_and_no_others(site, monkeyp
 async def test_a_worker_full_of_late_runs_still_takes_a_dead_workers(site, monkeypatch):
     monkeypatch.setattr(workers, "LATE_SECONDS", 0)
     monkeypatch.setattr(workers, "SWEEP_SECONDS", 0.1)
-    site.script(call("refund", order_id="17"), "Hello.").submit(site.db, "late", "Refund 17.")
+    submit(site.script(call("refund", order_id="17"), "Hello."), site.db, "late", "Refund 17.")
     site.may_finish.clear()
     async with site.worker(concurrency=1, grace=0):
         await until(lambda: site.refunds)
-        site.program.submit(site.db, "t", "Hi.")
+        submit(site.program, site.db, "t", "Hi.")
         with site.db.write() as connection:
             connection.execute(runs.update().filter_by(thread_id="t").values(status="running"))
         await site.reaches("answered")
 
 
 async def test_a_held_thread_takes_no_slot(site, no_sweep):
-    site.script("One.", "Two.").submit(site.db, "t", "Hi.")
+    submit(site.script("One.", "Two."), site.db, "t", "Hi.")
     lease = leases.acquire(site.db, "t")
     async with site.worker(concurrency=1):
         await site.dispatcher.dispatch("t")

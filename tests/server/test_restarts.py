@@ -12,6 +12,7 @@ from loopcap.blocking import blocking
 from loopcap.runtime import runner
 from loopcap.server import dispatch
 from loopcap.store.database import Database
+from tests.core.shop import submit
 from tests.server import agents
 from tests.server.harness import command, eventually, serving
 
@@ -89,12 +90,10 @@ def test_the_sweep_takes_only_its_own_runs_and_loads_nothing(db, clerk, tmp_path
     namesake.source = f"{tmp_path / 'other.py'}:clerk"
     with serving(db, [ours, agents.support(db)]) as api:
         left = [
-            namesake.submit(Database.open(db), "a", "hello"),
-            agents.support(db, sample=False).submit(
-                Database.open(db), "b", "hi", {"customer_id": 1}
-            ),
+            submit(namesake, Database.open(db), "a", "hello"),
+            submit(agents.support(db, sample=False), Database.open(db), "b", "hi", customer_id=1),
         ]
-        taken = ours.submit(Database.open(db), "c", "hello")
+        taken = submit(ours, Database.open(db), "c", "hello")
         assert api.ok("GET", f"/v1/runs/{taken}?wait=30")["status"] == "answered"
         assert [api.ok("GET", f"/v1/runs/{run}")["status"] for run in left] == ["queued"] * 2
     assert not (tmp_path / "loaded").exists()

@@ -99,7 +99,7 @@ def imports_of(folder):
 def test_the_agent_is_built_from_public_names_its_files_and_its_store():
     public = {f"{m.__name__}.{name}" for m in (loopcap, loopcap.agents, flow) for name in m.__all__}
     public |= {"loopcap.user_code", "loopcap.agents.docs.readers.read_file"}  # Both read files.
-    modules = ("agents.support", "files", "store", "errors", "outcome", "text")
+    modules = ("agents.support", "agents.replies", "files", "store", "errors", "outcome", "text")
     used = {name for name in imports_of(Path(tickets.__file__).parent) if name[:7] == "loopcap"}
     inside = tuple(f"loopcap.{module}." for module in modules)
     assert "loopcap.Agent" in used

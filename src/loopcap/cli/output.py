@@ -5,7 +5,7 @@ import logging
 import sys
 from collections.abc import Iterable, Sequence
 
-from loopcap.text import printable, with_margin
+from loopcap.text import flat, printable, with_margin
 
 
 def say(text: str) -> None:
@@ -43,7 +43,7 @@ def print_json(value: object) -> None:
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print aligned columns. Nothing is wrapped or cut, so ids can be copied and grepped."""
-    lines = [list(headings), *([" ".join(printable(str(c)).split()) for c in row] for row in rows)]
+    lines = [list(headings), *([flat(str(c)) for c in row] for row in rows)]
     widths = [max(len(line[column]) for line in lines) for column in range(len(headings))]
     for line in lines:
         print("  ".join(map(str.ljust, line, widths)).rstrip())

@@ -1,6 +1,5 @@
 """`loopcap export` and `replay`."""
 
-import re
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -11,7 +10,7 @@ import typer
 from loopcap.cli.options import AsJson, Db, Thread, ThreadAgent
 from loopcap.cli.output import print_document, print_json, say, warn
 from loopcap.errors import UsageError
-from loopcap.text import count
+from loopcap.text import count, file_stem
 
 
 def export(
@@ -29,7 +28,7 @@ def export(
 
     recorded = recording.export(Database.open(db), thread)
     if output or not as_json:
-        output = output or Path(re.sub(r"[^\w-]", "_", thread)[:60] + ".replay.json")
+        output = output or Path(f"{file_stem(thread)}.replay.json")
         recording.save(recorded, output)
     if as_json:
         print_json(recorded.as_data())

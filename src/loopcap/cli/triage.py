@@ -127,8 +127,6 @@ def triage_tests(
 ) -> None:
     """Rank the tests: broken, unsure, flaky, fixed or stable."""
     from loopcap.agents.qa import render
-    from loopcap.agents.qa.ci import ci_labels
-    from loopcap.agents.qa.load import load_triage
 
     # Nothing here makes cycles, and looking for them among a million objects takes seconds.
     gc.disable()
@@ -136,12 +134,7 @@ def triage_tests(
     gated = _verdicts(fail_on)
     if as_json + markdown + (html == "-") > 1:
         raise UsageError("Only one format can be printed. Choose one, or give --html a file.")
-    branch = branch or ci_labels().branch
-    triage = load_triage(
-        reports, sample=sample, db=db, branch=branch, default_branch=default_branch
-    )
-    for note in triage.notes:
-        warn(note)
+    triage = _loaded(reports, branch, sample=sample, db=db, default_branch=default_branch)
 
     def rows(usual: int | None) -> int | None:
         return usual if limit is None else limit or None
@@ -220,17 +213,10 @@ def quarantine_tests(
     db: Db = None,
 ) -> None:
     """List the known flakes for a test runner, each with its reason and its way out."""
-    from loopcap.agents.qa.ci import ci_labels
-    from loopcap.agents.qa.load import load_triage
     from loopcap.agents.qa.quarantine import Format, quarantine, written
 
     chosen = _choice("--format", "json" if as_json else form, Format)
-    branch = branch or ci_labels().branch
-    triage = load_triage(
-        reports, sample=sample, db=db, branch=branch, default_branch=default_branch
-    )
-    for note in triage.notes:
-        warn(note)
+    triage = _loaded(reports, branch, sample=sample, db=db, default_branch=default_branch)
     entries = quarantine(triage)
     document, left_out = written(entries, chosen, {finding.test for finding in triage.findings})
     for entry in entries if chosen == "go" else ():  # A pattern has no room for comments.
@@ -287,3 +273,13 @@ def _print_utf8(document: str) -> None:
     """A document is UTF-8 even where a pipe's encoding is not, as on Windows."""
     sys.stdout.buffer.write(f"{document}\n".encode())
     sys.stdout.buffer.flush()
+
+
+def _loaded(reports: list[str] | None, branch: str | None, **source: Any) -> "Triage":
+    from loopcap.agents.qa.ci import ci_labels
+    from loopcap.agents.qa.load import load_triage
+
+    triage = load_triage(reports, branch=branch or ci_labels().branch, **source)
+    for note in triage.notes:
+        warn(note)
+    return triage

@@ -39,9 +39,7 @@ class Made:
         """The arguments as the tool's function gets them."""
         if self.tool.prepare:
             return self.args
-        fields = self.tool.offer["function"]["parameters"].get("properties", {})
-        defaults = {n: f["default"] for n, f in fields.items() if f is not True and "default" in f}
-        return defaults | self.args | self.tool.check(self.args)
+        return self.tool.defaults | self.args | self.tool.check(self.args)
 
     def has_arguments_of(self, entry: Entry) -> bool:
         return entry.tool == self.tool.name and all(

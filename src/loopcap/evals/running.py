@@ -1,12 +1,10 @@
 """Running every case on every model."""
 
 import asyncio
-import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import sqlalchemy as sa
 from langchain_core.language_models import BaseChatModel
 
 from loopcap.blocking import blocking, in_daemon_thread
@@ -104,12 +102,8 @@ class Evaluation:
         if self.min_pass is not None and not 0 <= self.min_pass <= 1:
             raise UsageError("The least pass rate is a share from 0 to 1, such as 0.9.")
         saved = baselines.load(Path(self.baseline)) if self.baseline else None
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            self._scratch = Database(sa.URL.create("sqlite", database=f"{folder}/eval.db"))
-            try:
-                report = self._report(saved)
-            finally:
-                self._scratch.engine.dispose()
+        with Database.scratch() as self._scratch:
+            report = self._report(saved)
         if self.progress:
             self.progress.clear()
         return report

@@ -24,13 +24,15 @@ def check_replaceable(path: Path, mark: str, kind: str) -> None:
         raise UsageError(f"{path} exists and is not {kind}. Choose another name.")
 
 
-def write(path: Path, text: str) -> None:
-    target = path.resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}")
+def write(path: Path, text: str, *, in_place: bool = False) -> None:
+    target = path if in_place else path.resolve()
+    draft = target if in_place else target.with_name(f".{target.name}.{os.getpid()}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
+        # Half a surrogate pair, which a model may write, becomes its JSON escape.
         draft.write_bytes(text.encode(errors="backslashreplace"))
-        draft.replace(target)
+        if not in_place:
+            draft.replace(target)
     except OSError as error:
         raise _cannot_write(path, error) from None
 

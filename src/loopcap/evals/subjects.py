@@ -65,14 +65,13 @@ class Subject:
 
     def _ready(self, name: str, case: Case, scratch: Database) -> Agent:
         spec = Spec(name=name, source=name, options=self.options_for(case))
-        has_own_data = any(map(spec.options.get, ("sample", "backend")))
         known = inspect.signature(resolve_name(catalog.READY[name])).parameters
         for key in spec.options:
             if key not in known or key == "options":
                 others = ", ".join(other for other in known if other != "options")
                 problem = f"the {name} agent has no option `{key}`. Use: {others}."
                 raise case.mistake("options", problem, key)
-        db = scratch if has_own_data else self.db
+        db = scratch if catalog.has_own_data(spec) else self.db
         return _building(case, lambda: catalog.load_agent(spec, db))
 
     def _configured(self, agent: Agent) -> Program:

@@ -5,13 +5,12 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
-from itertools import chain, islice
+from itertools import islice
 from operator import itemgetter
-from typing import NamedTuple
 
 from loopcap.errors import UsageError
 from loopcap.files.cells import Line
-from loopcap.files.decoding import MAX_BYTES, Source, name_of
+from loopcap.files.decoding import Source, name_of
 from loopcap.files.sheets import read_sheets
 from loopcap.text import brief
 
@@ -21,40 +20,9 @@ Row = tuple[int, tuple[str, ...]]
 MAX_TITLE_ROWS = 30
 
 
-class HeadingsError(UsageError):
-    """A required column is absent, so the file may be a table of another kind."""
-
-
-class Table(NamedTuple):
-    """A sheet whose headings were not known in advance."""
-
-    sheet: str
-    titles: list[str]
-    headings: list[str]
-    rows: Iterator[Line]
-
-
 def heading_key(heading: str) -> str:
     """What "Order ID", "order_id" and "orderId" have in common."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", heading).casefold())
-
-
-def read_tables(
-    source: Source, name: str | None = None, max_bytes: int = MAX_BYTES
-) -> Iterator[Table]:
-    """Yield a table for each sheet. Read its rows before asking for the next."""
-    for sheet, lines in read_sheets(source, name, max_bytes):
-        if head := list(islice(lines, MAX_TITLE_ROWS)):
-            filled = [sum(map(bool, cells)) for _, cells in head]
-            usual = max(Counter(filled).items(), key=lambda pair: (pair[0] > 1, pair[1], pair[0]))
-            start = next(i for i, (_, cells) in enumerate(head) if _spans(cells, usual[0]))
-            titles = [" ".join(filter(None, cells)) for _, cells in head[:start]]
-            yield Table(sheet, titles, head[start][1], chain(head[start + 1 :], lines))
-
-
-def _spans(cells: list[str], width: int) -> bool:
-    """Whether a row is as wide as the table. The corner of a heading row may be empty."""
-    return sum(map(bool, cells)) + (not cells[0] and len(cells) >= width) >= width
 
 
 def read_rows(
@@ -62,7 +30,6 @@ def read_rows(
     columns: Columns,
     required: Collection[str] = (),
     name: str | None = None,
-    max_bytes: int = MAX_BYTES,
 ) -> Generator[Row]:
     """Yield (line number, cells in the order of `columns`), from every sheet that has them.
 
@@ -71,7 +38,7 @@ def read_rows(
     name = name or name_of(source)
     nearest: tuple[int, list[str]] = (-1, [])
     matched = False
-    with closing(read_sheets(source, name, max_bytes)) as sheets:
+    with closing(read_sheets(source, name)) as sheets:
         for _, lines in sheets:
             for _, headings in islice(lines, MAX_TITLE_ROWS + 1):
                 places = match_headings(headings, columns)
@@ -101,15 +68,19 @@ def _select(lines: Iterator[Line], headings: list[str], at: list[int], name: str
     pick = itemgetter(*at) if len(at) > 1 else lambda cells: (cells[at[0]],)
     for line, cells in lines:
         if len(cells) != width:
-            if any(cells[width:]):
-                raise UsageError(
-                    f"{name}, line {line} has {len(cells)} cells under {width} headings. "
-                    "Quote the cell that holds the delimiter, or add the missing heading."
-                )
+            check_width(name, line, cells, headings)
             cells += [""] * (width - len(cells))
         if cells != headings:  # Joined exports repeat their headings.
             cells.append("")  # Position -1: what an absent column reads.
             yield line, pick(cells)
+
+
+def check_width(name: str, line: int, cells: list[str], headings: list[str]) -> None:
+    if any(cells[len(headings) :]):
+        raise UsageError(
+            f"{name}, line {line} has {len(cells)} cells under {len(headings)} headings. "
+            "Quote the cell that holds the delimiter, or add the missing heading."
+        )
 
 
 def _refuse_twins(headings: list[str], places: dict[str, int], name: str) -> None:
@@ -119,13 +90,11 @@ def _refuse_twins(headings: list[str], places: dict[str, int], name: str) -> Non
             raise UsageError(f"{name} has two columns named {headings[place]!r}. Remove one.")
 
 
-def no_headings(
-    name: str, seen: list[str], columns: Columns, need: Collection[str]
-) -> HeadingsError:
+def no_headings(name: str, seen: list[str], columns: Columns, need: Collection[str]) -> UsageError:
     if not seen:
-        return HeadingsError(f"{name} is empty. It needs the headings {', '.join(need)}.")
+        return UsageError(f"{name} is empty. It needs the headings {', '.join(need)}.")
     found = match_headings(seen, columns)
-    return HeadingsError(
+    return UsageError(
         f"{name} has no column {', '.join(c for c in need if c not in found)}. "
         f"Its headings read: {brief(', '.join(seen), 200)}. Add or rename the column."
     )

@@ -90,6 +90,6 @@ def _pending(db: Database, message: Message, spec: Spec) -> list[Pending]:
     with db.read() as connection:
         if (thread := threads.find(connection, message.thread_id)) is None:
             return []
-        inbox.check_access(thread, message.owner, spec.name if spec.is_named else None)
+        inbox.check_access(thread, message.owner, spec.identity)
         _, ledger = decisions.waiting_run(connection, message.thread_id)
     return [call.pending() for call in ledger.values() if call.waits]

@@ -103,7 +103,7 @@ class Loop:
         try:
             run.is_paused = not await self.run_calls(run, turn, state)
         except StopRun as stop:
-            await self.close_calls(run, turn, stop)
+            await endings.close_calls(run, turn, stop)
             run.is_paused = not all(call.has_result for call in turn)
         return [] if run.is_paused else results_of(turn)
 
@@ -124,10 +124,10 @@ class Loop:
         await run_turn(guards, is_held=is_orphaned)
         return all(call.has_result for call in calls)
 
-    async def close_calls(self, run: Run, calls: Sequence[Call], stop: StopRun) -> None:
-        """Stop the run in mid-turn, without starting what is left of it."""
-        run.progress.stop, run.progress.detail = stop.reason, stop.detail
-        await run.commit(calls=endings.close_open(run, calls))
+    @property
+    def shows_drafts(self) -> bool:
+        """An answer that a user's or a ready agent's code reviews is not shown before that."""
+        return all(map(is_ours, hooks.methods(self.hooks, "review_answer")))
 
     async def ask_model(self, run: Run, request: ModelRequest) -> AIMessage:
         """Get the model's reply, through the hooks and the model guard."""
@@ -178,9 +178,7 @@ class Loop:
             messages = [*messages, note(f"{LAST_TURN} {json_wanted(self.output_type)}")]
         elif limit:
             messages = [*messages, note(LAST_TURN)]
-        # An answer that a user's or a ready agent's code reviews is not shown before that.
-        reviewers = hooks.methods(self.hooks, "review_answer")
-        streams = all(map(is_ours, reviewers))
+        streams = self.shows_drafts
         listed = [tool.offer for tool in tools.values()]
         return ModelRequest(ctx.instructions, messages, listed, None, self.examples, {}, streams)
 

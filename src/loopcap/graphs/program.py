@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from langchain_core.messages import BaseMessage
 
 from loopcap import hooks
-from loopcap.blocking import blocking, uninterrupted
+from loopcap.blocking import uninterrupted
 from loopcap.budget import Budget
 from loopcap.errors import UsageError
 from loopcap.graphs import direct, intake
@@ -84,7 +84,7 @@ class Program:
         final = await self.compiled.ainvoke(self.state(run, messages), config)
         return Ending.model_validate(final["ending"])
 
-    async def ended(self, db: Database, run_id: str) -> None:
+    async def ended(self, db: Database) -> None:
         """Called once a run's ending, or its wait, is stored. A crash may skip it."""
 
     def history_chars(self, budget: Budget) -> int:
@@ -207,17 +207,6 @@ class Program:
             lambda: accepted.append(inbox.submit(db, message, spec, progress, confirms))
         )
         return accepted[0]
-
-    def submit(
-        self,
-        db: Database,
-        thread_id: str,
-        text: str,
-        context: Mapping[str, Any] | None = None,
-        key: str | None = None,
-    ) -> str:
-        """`accept`, for a caller that is not async."""
-        return blocking(self.accept(db, Message(thread_id, text, context or {}, key)))
 
     def decide(self, db: Database, thread_id: str, given: decisions.Decisions) -> str:
         """Record a person's decisions, and return the id of the run that can go on."""

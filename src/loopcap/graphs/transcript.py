@@ -1,7 +1,6 @@
 """Reading and mending a run's messages."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
@@ -13,12 +12,6 @@ from loopcap.text import brief
 
 STALE_TURNS = 3
 Messages = Sequence[BaseMessage]
-
-
-def calling(*calls: tuple[str, dict[str, Any]], thought: str = "") -> AIMessage:
-    """Make a reply that asks for tools."""
-    asked = [{"id": None, "name": name, "args": args} for name, args in calls]
-    return AIMessage(thought, tool_calls=asked)
 
 
 def closing(

@@ -14,7 +14,7 @@ from loopcap.models.faults import Fault, classify
 from loopcap.models.native import NativeModel
 from loopcap.models.providers.packages import field_for
 from loopcap.models.providers.table import PROVIDERS
-from loopcap.models.streaming import OnText, gathered
+from loopcap.models.streaming import OnText, can_stream, gathered
 from loopcap.models.wrappers import Unwrapped
 from loopcap.runtime.run import current_run
 
@@ -164,8 +164,7 @@ class Sender:
             text = {"type": "text", "text": messages[0].text}
             opening = SystemMessage([text | {"cache_control": options["cache_control"]}])
             messages = [opening, *messages[1:]]
-        # LangChain's fake model loses its calls when it streams.
-        streams = getattr(model, "_llm_type", "") != "generic-fake-chat-model"
+        streams = can_stream(model)
         if request.tools:
             model = _with_tools(model, request.tools)
             if "tools" in options:

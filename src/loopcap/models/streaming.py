@@ -48,3 +48,8 @@ async def gathered(stream: AsyncIterator[Any], on_text: OnText) -> AIMessage:
     if len(written) > len(reply.additional_kwargs.get("tool_calls") or ()):
         reply.additional_kwargs["tool_calls"] = written
     return reply
+
+
+def can_stream(model: object) -> bool:
+    """LangChain's fake model loses its calls when it streams."""
+    return getattr(model, "_llm_type", "") != "generic-fake-chat-model"

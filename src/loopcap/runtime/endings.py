@@ -109,3 +109,9 @@ def _listed(heading: str, items: list[str]) -> str:
     earlier = [f"({len(items) - _SHOWN} earlier ones)"] if len(items) > _SHOWN else []
     lines = [f"- {item}" for item in [*earlier, *items[-_SHOWN:]]]
     return "\n".join([f"{heading}:", *lines]) if items else ""
+
+
+async def close_calls(run: Run, calls: Sequence[Call], stop: StopRun) -> None:
+    """Stop the run in mid-turn, without starting what is left of it."""
+    run.progress.stop, run.progress.detail = stop.reason, stop.detail
+    await run.commit(calls=close_open(run, calls))

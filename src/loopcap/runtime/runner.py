@@ -43,7 +43,7 @@ class Executable(Protocol):
 
     def history_chars(self, budget: Budget) -> int: ...
     async def execute(self, run: Run, messages: list[BaseMessage]) -> Ending: ...
-    async def ended(self, db: Database, run_id: str) -> None: ...
+    async def ended(self, db: Database) -> None: ...
     def decide(self, db: Database, thread_id: str, given: Decisions) -> str: ...
 
 
@@ -193,7 +193,7 @@ async def _take_up(host: Host, lease: Lease, record: RunRecord) -> None:
     elif await _supervise(lease, run, program, _execute(program, run, run.journal)):
         if host.outputs is not None and run.output is not None:
             host.outputs[run.id] = run.output
-        await program.ended(host.db, run.id)
+        await program.ended(host.db)
 
 
 async def _supervise(
@@ -240,8 +240,7 @@ async def _execute(program: Executable, run: Run, journal: Journal) -> None:
                 raise StopRun(run.progress.stop, run.progress.detail)
             ending = await program.execute(run, messages)
         except StopRun as stop:
-            run.progress.stop, run.progress.detail = stop.reason, stop.detail
-            await run.commit(calls=endings.close_open(run, list(run.ledger.values())))
+            await endings.close_calls(run, list(run.ledger.values()), stop)
             ending = endings.stopped(run)
         finally:
             await run.flush()

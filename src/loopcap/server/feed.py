@@ -11,6 +11,7 @@ from loopcap.runtime import runner
 from loopcap.server import queries
 from loopcap.store import threads
 from loopcap.store.database import Database
+from loopcap.store.records import ACTIVE
 
 POLL_SECONDS = 0.1
 _QUEUED_SECONDS = 1.0
@@ -116,7 +117,7 @@ class Feed:
         ended: list[Numbered] = []
         if record.status != "running":
             outcome = runner.outcome(self._db, record.thread_id, record.id)
-            if outcome.status not in ("queued", "running"):
+            if outcome.status not in ACTIVE:
                 ended.append((None, RunEnded(outcome=outcome)))
         # Read after the outcome, so that none that led to it is missed.
         with self._db.read() as connection:

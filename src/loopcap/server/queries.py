@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from loopcap.server.roster import Roster
 from loopcap.store import backlog, helpdesk, history
 from loopcap.store.database import Database
-from loopcap.store.records import RunRecord
+from loopcap.store.records import ACTIVE, WAITS, RunRecord
 from loopcap.store.schema import (
     calls,
     messages,
@@ -21,7 +21,7 @@ from loopcap.store.schema import (
 )
 from loopcap.text import storable
 
-_ACTIVE = runs.c.status.in_(("queued", "running"))
+_ACTIVE = runs.c.status.in_(ACTIVE)
 _OPEN = runs.c.is_open == sa.true()
 
 
@@ -87,7 +87,7 @@ def _for_operators(roster: Roster) -> sa.ColumnElement[bool]:
         )
     ]
     asks_owner = threads.c.owner.is_not(None) & sa.or_(sa.false(), *theirs)
-    return calls.c.state.in_(("approval", "question", "unknown")) & ~asks_owner
+    return calls.c.state.in_(WAITS) & ~asks_owner
 
 
 def open_tickets(connection: sa.Connection, *, unanswered: bool = False) -> int:

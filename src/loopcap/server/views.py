@@ -18,7 +18,7 @@ from loopcap.server.refusals import missing
 from loopcap.server.roster import Roster
 from loopcap.store import helpdesk, threads
 from loopcap.store.database import Database
-from loopcap.store.records import RunRecord
+from loopcap.store.records import ACTIVE, RunRecord
 
 # The runtime's own words for these endings quote tool calls and errors.
 _FOR_CUSTOMERS = {
@@ -223,7 +223,7 @@ def _messages(
     is_reworded = shown.answer != record.answer and record.answer.endswith(answer)
     if outcome.reason == "held":  # A person will answer, so the agent does not say so each time.
         answer = ""
-    elif is_reworded and shown.status not in ("queued", "running"):
+    elif is_reworded and shown.status not in ACTIVE:
         answer = shown.answer
     at = moment(record.created_at)
     return [

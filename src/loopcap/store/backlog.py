@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from loopcap.store import leases
 from loopcap.store.database import Database
-from loopcap.store.records import Spec
+from loopcap.store.records import ACTIVE, Spec
 from loopcap.store.schema import HAS_WORK, calls, runs, threads
 
 _TAKEOVERS = sa.select(runs.c.takeovers).where(
@@ -85,7 +85,7 @@ def _in_doubt(run: sa.FromClause) -> sa.ColumnElement[bool]:
 
 
 def _is_active(run: sa.FromClause) -> sa.ColumnElement[bool]:
-    return run.c.status.in_(("queued", "running"))
+    return run.c.status.in_(ACTIVE)
 
 
 def _must_cancel(run: sa.FromClause) -> sa.ColumnElement[bool]:

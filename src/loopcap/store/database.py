@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -72,6 +73,17 @@ class Database:
             if known is None or (known.is_sqlite and not Path(known.name).exists()):
                 _opened[url] = cls(url)
             return _opened[url]
+
+    @classmethod
+    @contextmanager
+    def scratch(cls) -> Iterator["Database"]:
+        """Make a database that is deleted after the block."""
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            db = cls(sa.URL.create("sqlite", database=f"{folder}/scratch.db"))
+            try:
+                yield db
+            finally:
+                db.engine.dispose()
 
     @staticmethod
     def close_all() -> None:

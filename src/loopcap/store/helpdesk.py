@@ -113,14 +113,13 @@ def reply(db: Database, ticket_id: str, text: str, author: str = "Support") -> M
     with db.write() as connection:
         ticket = _row(connection, ticket_id, lock=True)
         earlier = sa.select(sa.func.count()).where(ticket_replies.c.ticket_id == ticket.id)
-        touch = schema.threads.update().filter_by(id=ticket.thread_id)
-        touch = touch.values(updated_at=db.now_after(schema.threads.c.updated_at))
+        touch = threads.to_top(db).returning(schema.threads.c.updated_at)
         insert = ticket_replies.insert().values(
             ticket_id=ticket.id,
             number=connection.scalar(earlier),
             author=storable(brief(author, 200)),
             text=storable(text.strip()),
-            created_at=connection.scalar(touch.returning(schema.threads.c.updated_at)),
+            created_at=connection.scalar(touch, {"thread": ticket.thread_id}),
         )
         return _reply(connection.execute(insert.returning(ticket_replies)).one())
 

@@ -74,7 +74,7 @@ def submit(
     confirms: Confirms | None = None,
 ) -> str:
     """Commit a message and return its run's id. Sent again with the same key, it adds nothing."""
-    name, thread_id = spec.name if spec.is_named else None, message.thread_id
+    name, thread_id = spec.identity, message.thread_id
     blank = {"id": thread_id, "agent": spec.name, "name": name, "owner": message.owner}
     with db.write() as connection:
         while (thread := connection.execute(threads.LOCK, {"thread": thread_id}).first()) is None:

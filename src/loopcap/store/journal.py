@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -10,8 +9,7 @@ from langchain_core.messages import BaseMessage
 
 from loopcap.events import Event
 from loopcap.outcome import Ending
-from loopcap.store import driver, graph_rows, history, schema, tape, tickets
-from loopcap.store.database import Database
+from loopcap.store import driver, graph_rows, history, schema, tape, threads, tickets
 from loopcap.store.leases import Lease
 from loopcap.store.records import Call, RunRecord
 
@@ -90,7 +88,8 @@ class Journal:
             changes["last_event"] = add_events(connection, self.record, events)
             if ending:
                 changes |= ending_columns(ending, is_open=waits)
-                driver.execute(connection, _touch(self.lease.db), {"thread": self.record.thread_id})
+                to_top = threads.to_top(self.lease.db)
+                driver.execute(connection, to_top, {"thread": self.record.thread_id})
                 if ending.ticket:
                     tickets.file(self.lease.db, connection, self.record, ending.ticket)
             driver.execute(connection, _UPDATE_RUN, changes)
@@ -98,12 +97,6 @@ class Journal:
         self._length += len(rows)
         self._cycles = cycles
         self._stored_calls.update(call.id for call in calls)
-
-
-@cache
-def _touch(db: Database) -> sa.Update:
-    now = db.now_after(schema.threads.c.updated_at)
-    return schema.threads.update().where(_THREAD).values(updated_at=now)
 
 
 def update_calls(connection: sa.Connection, run_id: str, calls: Sequence[Call]) -> None:

@@ -19,12 +19,15 @@ class Scope:
     owner: str | None = None
     agents: Collection[str] | None = None
     is_trial: bool | None = None
+    names: Sequence[str] | None = None  # those of these agents, and those that are open to any
 
     def conditions(self) -> list[sa.ColumnElement[bool]]:
         chosen = [] if self.owner is None else [threads.c.owner == storable(self.owner)]
         chosen += (
             [] if self.agents is None else [threads.c.agent.in_([*map(storable, self.agents)])]
         )
+        if self.names is not None:
+            chosen.append(threads.c.name.is_(None) | threads.c.name.in_(self.names))
         return chosen + ([] if self.is_trial is None else [threads.c.is_trial == self.is_trial])
 
 

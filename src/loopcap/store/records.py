@@ -52,6 +52,9 @@ RESULTS: dict[str, tuple[CallState, str]] = {
     "none": ("done", "Done."),
     "empty": ("done", "(empty)"),
 }
+ACTIVE = ("queued", "running")  # a run's statuses
+WAITS = ("approval", "question", "unknown")  # a call's states
+RAN = ("done", "failed", "dropped", "unknown")
 
 
 def new_id(prefix: str, length: int = 12) -> str:
@@ -89,11 +92,11 @@ class Call:
 
     @property
     def waits(self) -> bool:
-        return self.state in ("approval", "question", "unknown")
+        return self.state in WAITS
 
     @property
     def ran(self) -> bool:
-        return self.state in ("done", "failed", "dropped", "unknown")
+        return self.state in RAN
 
     def settle(self, state: CallState, result: str, code: str = "") -> None:
         self.state, self.result, self.code = state, result, code
@@ -200,6 +203,10 @@ class Spec(BaseModel):
     limits: dict[str, Any] = {}  # the part of the budget that options set, not the agent
     profile: dict[str, Any] = {}  # so that a replay switches on the same mechanisms
 
+    @property
+    def identity(self) -> str | None:
+        return self.name if self.is_named else None
+
     @model_validator(mode="before")
     @classmethod
     def _from_format_0004(cls, data: Any) -> Any:
@@ -233,4 +240,4 @@ class RunRecord:
 
     @property
     def is_active(self) -> bool:
-        return self.status in ("queued", "running")
+        return self.status in ACTIVE

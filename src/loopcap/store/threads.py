@@ -1,6 +1,7 @@
 """Reading threads and runs."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -33,7 +34,7 @@ _EVENTS = (
 )
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
 _BATCH = 500
-_LARGEST_INTEGER = 2**31 - 1
+LARGEST_INTEGER = 2**31 - 1
 
 
 def missing(thread_id: str) -> NotFoundError:
@@ -58,6 +59,13 @@ def touch(connection: sa.Connection, thread_id: str) -> None:
     connection.execute(later.where(threads.c.id == thread_id))
 
 
+@cache
+def to_top(db: Database) -> sa.Update:
+    """The statement that dates a change of the thread that `thread` names."""
+    now = db.now_after(threads.c.updated_at)
+    return threads.update().where(threads.c.id == sa.bindparam("thread")).values(updated_at=now)
+
+
 def check_agent(thread: Any, name: str | None) -> None:
     if thread.name not in (None, name):
         raise UsageError(
@@ -70,7 +78,7 @@ def open_runs(
     connection: sa.Connection, thread_id: str, limit: int | None = None
 ) -> list[RunRecord]:
     """The runs that are not over, oldest first."""
-    rows = connection.execute(_OPEN, {"thread": thread_id, "most": limit or _LARGEST_INTEGER})
+    rows = connection.execute(_OPEN, {"thread": thread_id, "most": limit or LARGEST_INTEGER})
     return [RunRecord.of(row) for row in rows]
 
 
@@ -127,38 +135,8 @@ def outcome_of(record: RunRecord, calls: Sequence[Call]) -> Outcome:
 
 def events_after(connection: sa.Connection, run_id: str, after: int = 0) -> list[tuple[int, Event]]:
     """A run's stored events with their ids, which count from 1 without gaps."""
-    rows = connection.execute(_EVENTS, {"run": run_id, "after": min(after, _LARGEST_INTEGER)})
+    rows = connection.execute(_EVENTS, {"run": run_id, "after": min(after, LARGEST_INTEGER)})
     return [(row.id, _EVENT.validate_python(row.body)) for row in rows]
-
-
-def recent(
-    db: Database, limit: int, *, owner: str | None = None, names: Sequence[str] | None = None
-) -> list[dict[str, Any]]:
-    """The threads that changed last, each with the status and the message of its last run.
-
-    With `names`, only those of these agents, and those that are open to any.
-    """
-    last = (runs.c.thread_id == threads.c.id) & (runs.c.number == threads.c.run_count)
-    query = (
-        sa.select(
-            threads.c.id.label("thread_id"),
-            threads.c.agent,
-            threads.c.owner,
-            threads.c.run_count.label("runs"),
-            threads.c.updated_at,
-            runs.c.status,
-            sa.func.substr(runs.c.input, 1, 200).label("input"),
-        )
-        .join(runs, last)
-        .order_by(threads.c.updated_at.desc())
-        .limit(min(limit, _LARGEST_INTEGER))
-    )
-    if owner is not None:
-        query = query.where(threads.c.owner == owner)
-    if names is not None:
-        query = query.where(threads.c.name.is_(None) | threads.c.name.in_(names))
-    with db.read() as connection:
-        return [dict(row) for row in connection.execute(query).mappings()]
 
 
 def _runs_of(thread_id: str) -> sa.Select[Any]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any
 
-from loopcap.store.records import Call
+from loopcap.store.records import ACTIVE, Call
 from loopcap.testing.player import NO_RESULT
 from loopcap.testing.recording import (
     Decision,
@@ -106,7 +106,7 @@ def _excerpts(before: Any, after: Any) -> tuple[str, str]:
 def _steps(run: RecordedRun, prompts: bool) -> Iterator[_Step]:
     offered: dict[str, str] = {}
     shown, by_id = 0, {call.id: call for call in run.calls}
-    is_open = run.ending.status in ("queued", "running")
+    is_open = run.ending.status in ACTIVE
     for entry in run.tape:
         yield from map(_call_step, run.calls[shown : entry.calls])
         shown = max(shown, entry.calls)

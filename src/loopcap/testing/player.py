@@ -26,6 +26,7 @@ from loopcap.store import inbox
 from loopcap.store.records import Call
 from loopcap.testing.recording import Ended, Instructions, Offer, RecordedRun, Reply, Returned, Stop
 from loopcap.testing.scripted import ScriptedModel
+from loopcap.tools.parameters import call_id
 from loopcap.tools.subagent import SubAgent
 from loopcap.tools.tool import Function, Tool, tool_context
 
@@ -119,8 +120,7 @@ class Player:
         return self.next_ending is None or self.next_ending.is_cut
 
     def _calling(self) -> Call:
-        key = tool_context.get().idempotency_key
-        return self.run.ledger[key.rpartition("-")[2]]
+        return self.run.ledger[call_id(tool_context.get())]
 
     async def _twin(self) -> Call:
         """The recorded call in the place of the one that is being made."""

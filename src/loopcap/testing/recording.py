@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from loopcap.budget import Budget
 from loopcap.errors import UsageError
+from loopcap.evals import saving
 from loopcap.files.decoding import read_text
 from loopcap.outcome import Ending, Status, Step
 from loopcap.store import history, tape, threads
@@ -182,19 +183,10 @@ def export(db: Database, thread_id: str) -> Recording:
 def save(recording: Recording, path: Path) -> None:
     recording.folder = str(path.resolve().parent)
     text = json.dumps(recording.as_data(), indent=2, ensure_ascii=False)
-    try:
-        if path.is_file() and path.stat().st_size and FORMAT.encode() not in _start_of(path):
-            raise UsageError(f"{path} exists and is not a recording. Choose another name.")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # Half a surrogate pair, which a model may write, becomes its JSON escape.
-        path.write_bytes(f"{text}\n".encode(errors="backslashreplace"))
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another file.") from None
-
-
-def _start_of(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(200).replace(b"\0", b"")
+    is_stream = path.exists() and not (path.is_file() or path.is_dir())  # such as /dev/stdout
+    if not is_stream:
+        saving.check_replaceable(path, FORMAT, "a recording")
+    saving.write(path, f"{text}\n", in_place=is_stream)
 
 
 def load(path: Path) -> Recording:

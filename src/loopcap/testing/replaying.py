@@ -1,13 +1,10 @@
 """Running a recording again, in a scratch database, through the ordinary runtime."""
 
 import os
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-
-import sqlalchemy as sa
 
 from loopcap import catalog
 from loopcap.agent import Agent
@@ -54,18 +51,14 @@ def replay(
     recording: Recording, agent: Agent | str | None, *, prompts: bool, db: str | None = None
 ) -> Replay:
     """`db` holds what a ready agent reads outside its tools: imported tests or orders."""
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        scratch = Database(sa.URL.create("sqlite", database=f"{folder}/replay.db"))
-        try:
-            stage = _Stage(scratch, recording.thread_id, _builder(agent, db, scratch))
-            for run in recording.runs:
-                if not stage.play(run):
-                    break
-            again = export(scratch, recording.thread_id)
-            with scratch.read() as connection:
-                outcomes = threads.outcomes(connection, threads.all_runs(connection, stage.thread))
-        finally:
-            scratch.engine.dispose()
+    with Database.scratch() as scratch:
+        stage = _Stage(scratch, recording.thread_id, _builder(agent, db, scratch))
+        for run in recording.runs:
+            if not stage.play(run):
+                break
+        again = export(scratch, recording.thread_id)
+        with scratch.read() as connection:
+            outcomes = threads.outcomes(connection, threads.all_runs(connection, stage.thread))
     old_ids = {new: old for old, new in stage.ids.items()}
     again = Recording.model_validate(renamed(again.model_dump(), old_ids))
     for old_run, new_run in zip(recording.runs, again.runs, strict=False):
@@ -91,8 +84,7 @@ def _builder(
                 "or assert_replays(file, agent)."
             )
         if (key := spec.model_dump_json()) not in built:
-            has_own_data = any(map(spec.options.get, ("sample", "backend")))
-            built[key] = catalog.build(spec, scratch if has_own_data else db)
+            built[key] = catalog.build(spec, scratch if catalog.has_own_data(spec) else db)
         return built[key]
 
     return build

@@ -122,7 +122,7 @@ class Tool(BaseTool):
         written = canonical(first.parsed)
         # Checking may make up a value, such as a new id. Then only the input can be compared.
         if first.parsed is None or first.problems or written != canonical(second.parsed):
-            written = canonical(self._defaults | first.args)
+            written = canonical(self.defaults | first.args)
         return sha256(written.encode()).hexdigest()
 
     def needs_approval(self, args: dict[str, Any], ctx: ToolContext | None) -> bool:
@@ -132,7 +132,7 @@ class Tool(BaseTool):
         try:
             values = deepcopy_json(args) if self.prepare else self.check(args)
             if self.arguments is None:
-                values = self._defaults | values
+                values = self.defaults | values
             return not rule_allows(self.approval, values, {*self.parameter_names, *values}, ctx)
         except Exception:
             return True  # A rule that fails must not let an action through.
@@ -255,7 +255,7 @@ class Tool(BaseTool):
         return dict(self.offer["function"]["parameters"].get("properties", {}))
 
     @property
-    def _defaults(self) -> dict[str, Any]:
+    def defaults(self) -> dict[str, Any]:
         described = ((name, p) for name, p in self._properties.items() if isinstance(p, dict))
         return {name: schema["default"] for name, schema in described if "default" in schema}
 

@@ -76,7 +76,7 @@ def overview(retriever: Retriever, question: str) -> tuple[list[Passage], bool]:
 def pieces_of(passages: Sequence[Passage]) -> Iterator[Passage]:
     """Yield each sentence, and each row of a table, with its own place."""
     for passage in passages:
-        if " | " in passage.text:
+        if passage.is_row:
             yield passage
         else:
             yield from (passage.part(*sentence) for sentence in sentences(passage.text))

@@ -10,7 +10,8 @@ from loopcap import Evidence, ModelRequest, RunContext
 from loopcap.agents.docs import answers, braces
 from loopcap.agents.docs.answers import NO_ANSWER, Answer
 from loopcap.agents.docs.guided.turns import Ask, Guide
-from loopcap.agents.docs.steps import Steps, calling
+from loopcap.agents.docs.steps import Steps
+from loopcap.agents.replies import calling
 from loopcap.text import brief
 
 
@@ -43,7 +44,7 @@ class Documents:
             step = Steps()
             step.add("lookup", {"query": brief(question, 1000)})
         if isinstance(step, Steps):
-            return calling(step[: ctx.budget.calls_per_cycle])
+            return calling((s.tool or "", s.args) for s in step[: ctx.budget.calls_per_cycle])
         ctx.state(DocsState).output = step.output
         return AIMessage(step.text)
 

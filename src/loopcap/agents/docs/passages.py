@@ -37,6 +37,11 @@ class Passage:
         return place(self.name, self.line, self.page, self.paragraph)
 
     @property
+    def is_row(self) -> bool:
+        """Told by its text, since a tool's result holds no cells."""
+        return " | " in self.text
+
+    @property
     def number(self) -> int:
         return self.page or self.paragraph or self.line or 1
 

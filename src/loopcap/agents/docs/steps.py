@@ -5,8 +5,6 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from langchain_core.messages import AIMessage
-
 from loopcap import Evidence, Step
 from loopcap.agents.docs.tools import parsed
 from loopcap.errors import UsageError
@@ -45,11 +43,6 @@ def signed(expression: str) -> str:
     reference = r"\{\{[^{}]+\}\}"
     expression = re.sub(rf"\(\s*({reference})\s*\)", r"(+\1)", expression)
     return re.sub(rf"({reference})(?=\s*(?:\*\*|\^))", r"(+\1)", expression)
-
-
-def calling(steps: Sequence[Step]) -> AIMessage:
-    """Make a reply that asks for these calls."""
-    return AIMessage("", tool_calls=[{"id": None, "name": s.tool, "args": s.args} for s in steps])
 
 
 def _identity(tool: str | None, args: dict[str, Any]) -> str:

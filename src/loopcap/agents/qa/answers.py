@@ -3,13 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from itertools import takewhile
 
 from loopcap.agents.qa.causes import headline
 from loopcap.agents.qa.names import Names
 from loopcap.agents.qa.query import Answer, Group, Row
 from loopcap.agents.qa.render import answer_heading, figures, filters_applied
-from loopcap.agents.qa.results import FAILED, SKIPPED, Run
+from loopcap.agents.qa.results import Run
 from loopcap.agents.qa.rules import short
 from loopcap.agents.qa.triage import Finding
 from loopcap.text import brief, count
@@ -72,9 +71,8 @@ def _described(row: Row, found: Answer, names: Names) -> Iterator[str]:
 
 
 def _streak_start(finding: Finding, found: Answer) -> Run:
-    ran = (code for code in reversed(finding.codes) if code & 3 != SKIPPED)
-    streak = [finding.codes[-1], *takewhile(lambda code: code & 3 == FAILED, ran)]
-    return found.history.runs[streak[-1] >> 2]
+    _, first = finding.turning_point
+    return found.history.runs[finding.codes[-1] >> 2 if first is None else first]
 
 
 def _dated(run: Run) -> str:

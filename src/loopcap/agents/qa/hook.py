@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import BaseMessage
 
 from loopcap import ModelRequest, RunContext, ToolCall
 from loopcap.agents.qa.facts import Facts
@@ -17,6 +17,7 @@ from loopcap.agents.qa.forms import lacks_its_tests, queries
 from loopcap.agents.qa.names import words_of
 from loopcap.agents.qa.questions import short_request
 from loopcap.agents.qa.tools import FIND, NAMES
+from loopcap.agents.replies import calling
 
 CANNOT_TELL = (
     "I can't tell that from the test results. Ask about a test, or which tests are flaky, "
@@ -45,8 +46,7 @@ class AnswerFromFacts:
             asked = await asyncio.to_thread(queries, reply.text, ctx.conversation, facts)
             if not lacks_its_tests(asked):
                 break
-        calls = [{"id": None, "name": FIND, "args": args} for args in asked]
-        return AIMessage("" if calls else CANNOT_TELL, tool_calls=calls)
+        return calling(((FIND, args) for args in asked), "" if asked else CANNOT_TELL)
 
     async def wrap_tool_call(self, ctx: RunContext, call: ToolCall, call_next: Any) -> Any:
         if call.tool == FIND:

@@ -12,7 +12,7 @@ from loopcap.agents.qa.causes import headline
 from loopcap.agents.qa.errors import same_kind, without_stack
 from loopcap.agents.qa.rules import QUIET
 from loopcap.agents.qa.triage import Finding, Triage
-from loopcap.text import count, printable
+from loopcap.text import count, flat
 
 Format = Literal["text", "json", "pytest", "playwright", "surefire", "go"]
 
@@ -68,14 +68,10 @@ def written(entries: list[Entry], form: Format, tests: Collection[str]) -> tuple
     for entry in entries:
         # To Playwright, a title also selects the group of that name.
         if entry.test not in groups and (selector := _SELECTORS[form](entry.test)):
-            lines += [f"# {_line(entry.reason)}", f"# {_line(entry.way_out)}", selector, ""]
+            lines += [f"# {flat(entry.reason)}", f"# {flat(entry.way_out)}", selector, ""]
         else:
             left_out.append(entry)
     return "\n".join(lines).rstrip() or "# No test is in quarantine.", left_out
-
-
-def _line(text: str) -> str:
-    return " ".join(printable(text).split())
 
 
 def _playwright(test: str) -> str:
@@ -91,7 +87,7 @@ def _surefire(test: str) -> str:
 
 
 _SELECTORS: dict[Format, Callable[[str], str]] = {
-    "text": _line,
+    "text": flat,
     "playwright": _playwright,
     "surefire": _surefire,
 }

@@ -11,7 +11,7 @@ from loopcap.agents.qa.query import Answer, Row
 from loopcap.agents.qa.results import MARKS, Run
 from loopcap.agents.qa.rules import short
 from loopcap.agents.qa.triage import Finding, Triage, interval
-from loopcap.text import brief, count, printable
+from loopcap.text import brief, count, flat, printable
 
 _COLUMNS = 40
 PAGE_ROWS = 1000
@@ -63,12 +63,12 @@ def as_text(triage: Triage, limit: int | None) -> str:
         if finding and finding.failures:
             error = brief(headline(finding.message), 120)
             details = filter(None, (finding.reason, error and f"> {error}"))
-            lines += [" " * (verdicts + 2) + _line(detail) for detail in details]
+            lines += [" " * (verdicts + 2) + flat(detail) for detail in details]
     if len(shown) < len(triage.findings):
         lines.append(f"and {len(triage.findings) - len(shown):,} more; --limit 0 shows all.")
     if triage.causes:
         lines += ["", "Shared causes:"]
-        lines += [f"  {_size(c.findings)}: {_line(c.message)}" for c in triage.causes[:_CAUSES]]
+        lines += [f"  {_size(c.findings)}: {flat(c.message)}" for c in triage.causes[:_CAUSES]]
     legend = "History is oldest first: . passed, F failed, r passed on retry, s skipped."
     return "\n".join([*lines, "", legend, summary(triage)])
 
@@ -151,7 +151,7 @@ def answer_heading(answer: Answer) -> str:
 def filters_applied(answer: Answer) -> str:
     applied = "; ".join(f"{name} {value}" for name, value in answer.applied.items())
     selected = f"{count(answer.runs, 'run')} of {count(answer.tests, 'test')}"
-    return _line(f"Filters: {applied or 'none'}. Selected {selected}.")
+    return flat(f"Filters: {applied or 'none'}. Selected {selected}.")
 
 
 def figures(row: Row) -> str:
@@ -159,14 +159,14 @@ def figures(row: Row) -> str:
     failed = f"failed {row.failures:,} of {row.runs:,}" if row.runs else ""
     failed += f" ({row.failures / row.runs:.0%})" if row.failures else ""
     where = f"in {brief(', '.join(row.envs), 60)}" if row.envs else ""
-    return _line(", ".join(filter(None, (time, row.change, row.verdict, failed, where))))
+    return flat(", ".join(filter(None, (time, row.change, row.verdict, failed, where))))
 
 
 def answer_as_text(answer: Answer, limit: int | None) -> str:
     lines = [f"{answer_heading(answer)}. {filters_applied(answer)}"]
     for row in answer.rows[:limit]:
-        lines.append(f"{_line(row.test)}: {figures(row)}")
-        lines += [f"  > {_line(brief(headline(row.message), 120))}"] if row.message else []
+        lines.append(f"{flat(row.test)}: {figures(row)}")
+        lines += [f"  > {flat(brief(headline(row.message), 120))}"] if row.message else []
     if limit and len(answer.rows) > limit:
         lines.append(f"and {len(answer.rows) - limit:,} more; --limit 0 shows all.")
     return "\n".join(lines)
@@ -179,21 +179,17 @@ def _run_data(run: Run) -> dict[str, str | None]:
 
 
 def _title(finding: Finding) -> str:
-    return _line(f"{finding.test} [{finding.env}]" if finding.env else finding.test)
+    return flat(f"{finding.test} [{finding.env}]" if finding.env else finding.test)
 
 
 def _size(findings: list[Finding]) -> str:
     return count(len({finding.test for finding in findings}), "test")
 
 
-def _line(text: str) -> str:
-    return " ".join(printable(text).split())
-
-
 def _code(text: str) -> str:
     """A code span, in which nothing is a link, a mention or a tag."""
     # A backslash would undo the escape of a pipe after it, and so end the table cell.
-    text = _line(text).replace("\\|", "\\ |")
+    text = flat(text).replace("\\|", "\\ |")
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
 

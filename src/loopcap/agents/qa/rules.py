@@ -42,22 +42,34 @@ class Record:
     def streak(self) -> int:
         return len(self.marks) - len(self.marks.rstrip("f"))
 
+    @property
+    def quiet(self) -> int:
+        return len(self.marks) - len(self.marks.rstrip("p"))
+
     @cached_property
     def recoveries(self) -> list[range]:
         """Each stretch of failures that a pass ended."""
         return [range(*found.span()) for found in re.finditer("f+", self.marks.rstrip("f"))]
 
     @cached_property
+    def reruns(self) -> list[int]:
+        """Each failure whose commit passed next. After a long streak, the world had changed."""
+        return [
+            failures[-1]
+            for failures in self.recoveries
+            if len(failures) < LONG_STREAK
+            and (commit := self.runs[failures[-1]].commit)
+            and commit == self.runs[failures.stop].commit
+        ]
+
+    @cached_property
     def proof(self) -> str:
         """Why the same code is known to have failed and then passed, or ""."""
         if retries := sum(m == "r" and i not in self.ignored for i, m in enumerate(self.marks)):
             return f"passed on a retry in {count(retries, 'run')}"
-        for failures in reversed(self.recoveries):
-            commit = self.runs[failures[-1]].commit
-            # A long streak that ends with no new commit means that the world changed.
-            brief = len(failures) < LONG_STREAK and failures[-1] not in self.ignored
-            if brief and commit and commit == self.runs[failures.stop].commit:
-                return f"failed and then passed on the same commit ({short(commit)})"
+        if reruns := [index for index in self.reruns if index not in self.ignored]:
+            commit = short(self.runs[reruns[-1]].commit)
+            return f"failed and then passed on the same commit ({commit})"
         return ""
 
     @cached_property
@@ -71,10 +83,7 @@ class Record:
     def flakes(self) -> list[str]:
         """The errors that a retry, a rerun or a lone pass has shown to come and go."""
         found = [index for index, mark in enumerate(self.marks) if mark == "r"]
-        for failures in self.recoveries:
-            commit = self.runs[failures[-1]].commit
-            if commit and commit == self.runs[failures.stop].commit and len(failures) < LONG_STREAK:
-                found.append(failures[-1])
+        found += self.reruns
         lone = [
             failures[0]
             for failures in self.recoveries
@@ -201,8 +210,7 @@ def _is_stray(record: Record, matrix: Matrix) -> bool:
 
 
 def _passing(record: Record) -> Judgement:
-    quiet = len(record.marks) - len(record.marks.rstrip("p"))
-    if quiet >= QUIET:
+    if (quiet := record.quiet) >= QUIET:
         return Judgement("stable", f"No failures in the last {quiet} runs.")
     if record.proof:
         return Judgement("flaky", _sentence(record.proof), is_known=True)

@@ -40,8 +40,18 @@ class Finding:
 
     @property
     def passes_in_a_row(self) -> int:
-        marks = self.record.marks if self.record else ""
-        return len(marks) - len(marks.rstrip("p"))
+        return self.record.quiet if self.record else 0
+
+    @property
+    def turning_point(self) -> tuple[int | None, int | None]:
+        """The runs, by number, of the last pass and of the first failure since."""
+        bad = None
+        for code in reversed(self.codes):
+            if code & 3 == FAILED:
+                bad = code >> 2
+            elif code & 3 != SKIPPED:
+                return code >> 2, bad
+        return None, bad
 
     @property
     def flakes(self) -> list[str]:
@@ -193,13 +203,7 @@ class Triage:
 
     def _blame(self, finding: Finding) -> None:
         """Find where the streak began, however long ago that was."""
-        good = bad = ""
-        for code in reversed(finding.codes):
-            if code & 3 == FAILED:
-                bad = self.runs[code >> 2].commit
-            elif code & 3 != SKIPPED:
-                good = self.runs[code >> 2].commit
-                break
+        good, bad = ("" if at is None else self.runs[at].commit for at in finding.turning_point)
         finding.last_good_commit, finding.first_bad_commit = good or None, bad or None
         if good and good == bad:
             finding.reason += f" It passed on the same commit ({short(bad)}) before, so suspect "

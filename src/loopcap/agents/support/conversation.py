@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from loopcap import ModelRequest, RunContext
+from loopcap.agents.replies import calling
 from loopcap.agents.support import (
     claims,
     exchanges,
@@ -19,7 +20,7 @@ from loopcap.agents.support import (
     tickets,
     transcript,
 )
-from loopcap.agents.support.exchanges import Exchange, Made, calling
+from loopcap.agents.support.exchanges import Exchange, Made
 from loopcap.agents.support.shop import naming
 from loopcap.agents.support.shop.desk import Desk
 from loopcap.agents.support.shop.orders import Order

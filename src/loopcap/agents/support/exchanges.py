@@ -66,11 +66,6 @@ def split(messages: Sequence[BaseMessage]) -> list[Exchange]:
     return exchanges or [Exchange("")]
 
 
-def calling(calls: Sequence[Asked], thought: str = "") -> AIMessage:
-    asked = [{"id": None, "name": name, "args": args} for name, args in calls]
-    return AIMessage(thought, tool_calls=asked)
-
-
 def _made(message: ToolMessage, args: dict[str, Any]) -> Made:
     marks = message.response_metadata
     result = message.text.removesuffix(f"\n\n{marks.get('remark')}")

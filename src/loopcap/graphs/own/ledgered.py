@@ -81,7 +81,7 @@ class NodeCall:
 
     def kept(self, *, is_reworded: bool) -> Any:
         """Return the value to store, or NOTHING if the call's result says it all."""
-        return NOTHING if is_reworded or isinstance(self.value, str) else self.value
+        return NOTHING if is_reworded or self.value is self.call.result else self.value
 
     @property
     def history(self) -> list[Any]:

@@ -15,8 +15,8 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langgraph.constants import TAG_NOSTREAM
 from pydantic_core import to_json
 
-from loopcap import hooks, tracing
-from loopcap.blocking import OutOfTimeError, call_user, is_ours, within
+from loopcap import tracing
+from loopcap.blocking import OutOfTimeError, call_user, within
 from loopcap.events import ModelCalled, TextDelta, Thought
 from loopcap.graphs.own.bound_tools import offers_in, with_offers
 from loopcap.graphs.own.packing import pack, unpack
@@ -28,6 +28,7 @@ from loopcap.models import spending, window
 from loopcap.models.guard import ModelGuard, tape_reply
 from loopcap.models.native import NativeModel
 from loopcap.models.profile import Profile
+from loopcap.models.streaming import can_stream
 from loopcap.runtime.run import Run, StopRun
 from loopcap.store.records import new_id
 from loopcap.text import brief, storable
@@ -155,8 +156,7 @@ class NodeRequest:
         self, messages: list[BaseMessage], options: dict[str, Any], *, streams: bool
     ) -> ChatResult:
         run, manager = self.visit.run, self.run_manager
-        # LangChain's fake model loses its calls when it streams.
-        if streams and manager and self.model._llm_type != "generic-fake-chat-model":
+        if streams and manager and can_stream(self.model):
             manager.handlers = [*manager.handlers, _Deltas(self.visit)]
             streamed.set(self.model)
             if getattr(self.model, "stream_usage", True) is None:  # or a stream has no counts
@@ -177,8 +177,7 @@ class NodeRequest:
         messages = self.messages[bool(self._instructions) :]
         tools = offers_in(self.options)
         is_shown &= TAG_NOSTREAM not in getattr(self.run_manager, "tags", ())
-        is_final = all(map(is_ours, hooks.methods(self.visit.loop.hooks, "review_answer")))
-        streams = self.visit.run.wants_deltas and is_shown and is_final
+        streams = self.visit.run.wants_deltas and is_shown and self.visit.loop.shows_drafts
         return ModelRequest(self._instructions, messages, tools, streams=streams)
 
     def _digest(self) -> str:

@@ -120,8 +120,7 @@ class OwnProgram(Program):
                     progress.corrections.append(storable(str(retry.reason)))
                     send_back(run, progress.corrections[-1], spent)
             except StopRun as stop:
-                run.progress.stop, run.progress.detail = stop.reason, stop.detail
-                await run.commit(calls=endings.close_open(run, list(run.ledger.values())))
+                await endings.close_calls(run, list(run.ledger.values()), stop)
                 output = _output(await drive.state_so_far())
                 return endings.stopped(run).model_copy(update={"output": output})
 

@@ -56,9 +56,6 @@ class Called(NodeCall):
             return Raise(self.error or _refusal(self.call))
         return self.call.result if self.value is NOTHING else self.value
 
-    def kept(self, *, is_reworded: bool) -> Any:
-        return NOTHING if is_reworded or self.value is self.call.result else self.value
-
 
 @dataclass(eq=False, kw_only=True)
 class Invoked(NodeCall):
@@ -123,7 +120,7 @@ class ByHand(_LangChainCall):
     def kept(self, *, is_reworded: bool) -> Any:
         if self._is_message:
             return super().kept(is_reworded=is_reworded)
-        return NOTHING if is_reworded or self.value is self.call.result else self.value
+        return NodeCall.kept(self, is_reworded=is_reworded)
 
     def returned(self) -> Any:
         if self.value is not NOTHING:

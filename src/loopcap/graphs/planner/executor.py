@@ -10,15 +10,22 @@ from loopcap.events import StepFinished
 from loopcap.expressions.values import as_text
 from loopcap.graphs.loop import Loop
 from loopcap.graphs.planner.deciding import evaluated
-from loopcap.graphs.planner.planning import Planning, conversation
-from loopcap.graphs.planner.progress import Growth, PlanProgress, call_of, results_in, results_text
+from loopcap.graphs.planner.planning import Planning
+from loopcap.graphs.planner.progress import (
+    Growth,
+    PlanProgress,
+    call_of,
+    results_in,
+    results_text,
+    to_verify,
+)
 from loopcap.graphs.planner.references import SkippedError, fill, shown
 from loopcap.graphs.planner.repeating import expand
 from loopcap.graphs.planner.steps import is_sentence, next_wave, only_reads
 from loopcap.graphs.react import react_graph
 from loopcap.graphs.transcript import Messages, with_text
 from loopcap.hooks import wrappers_only
-from loopcap.notes import request_index
+from loopcap.notes import conversation, request_index
 from loopcap.outcome import Ending, Step
 from loopcap.runtime.run import Run, StopRun
 from loopcap.store.records import Call
@@ -41,7 +48,7 @@ class Executor:
     async def advance(self, run: Run, messages: Messages) -> Ending | None:
         """Run the next wave of steps. Return an ending only if the whole run waits or stops."""
         plan, progress = run.progress.plan or [], run.state(PlanProgress)
-        if any(step.status == "todo" and step.result is not None for step in plan):
+        if to_verify(run):
             return None  # The process died between two nodes.
         while not progress.failed and (
             wave := next_wave(plan, self.planning.tools, progress.copies)

@@ -15,7 +15,7 @@ from loopcap.events import PlanMade
 from loopcap.graphs.nodes import Node, append_messages
 from loopcap.graphs.planner.executor import Executor
 from loopcap.graphs.planner.planning import Planning
-from loopcap.graphs.planner.progress import Growth, PlanProgress, call_of, result_of
+from loopcap.graphs.planner.progress import Growth, PlanProgress, call_of, result_of, to_verify
 from loopcap.graphs.planner.steps import is_sentence, only_reads
 from loopcap.graphs.transcript import Messages, closing
 from loopcap.notes import is_request, request_index
@@ -57,7 +57,7 @@ class PlanNodes:
         return await _await_review(run) or await self.executor.advance(run, messages)
 
     async def verify(self, run: Run, messages: Messages) -> None:
-        for step in _unverified(run):
+        for step in to_verify(run):
             result, is_good = step.result, self.executor.went_well(run, step)
             if is_sentence(step) and (objection := await self.planning.objection(run, step)):
                 result, is_good = f"{result} (Not accepted: {objection})", False
@@ -150,7 +150,7 @@ def _node(planning: Planning, work: Work, *, is_entry: bool) -> Node:
             with running(run):
                 ending = await work(run, messages)
         except StopRun as stop:
-            await planning.close_calls(run, list(run.calls.values()), stop)
+            await endings.close_calls(run, list(run.calls.values()), stop)
             ending = endings.stopped(run)
         steps = _steps(run)
         return {
@@ -176,10 +176,6 @@ def _restored(planning: Planning, state: PlanState) -> Run:
 
 def _steps(run: Run) -> list[Step]:
     return run.progress.plan or []
-
-
-def _unverified(run: Run) -> list[Step]:
-    return [step for step in _steps(run) if step.status == "todo" and step.result is not None]
 
 
 async def _await_review(run: Run) -> Ending | None:

@@ -19,7 +19,7 @@ from loopcap.graphs.transcript import Messages
 from loopcap.grounding import GroundingState
 from loopcap.hooks import ModelRequest
 from loopcap.models.replies import json_values, mistake_in, text_of
-from loopcap.notes import is_request, note, request_index
+from loopcap.notes import conversation, note, request_index
 from loopcap.outcome import Ending, Step
 from loopcap.runtime.run import Run, StopRun
 from loopcap.text import brief
@@ -147,15 +147,6 @@ class Planning(Loop):
                 "json_schema": {"name": "reply", "schema": schema},
             }
         }
-
-
-def conversation(messages: Messages) -> list[BaseMessage]:
-    """Requests and answers only: some providers refuse old calls when no tools are listed."""
-    return [
-        message
-        for message in messages
-        if is_request(message) or (isinstance(message, AIMessage) and not message.tool_calls)
-    ]
 
 
 def _next_number(run: Run, past: Sequence[Step]) -> int:

@@ -40,6 +40,10 @@ class Growth:
     answer: str = ""
 
 
+def to_verify(run: Run) -> list[Step]:
+    return [s for s in run.progress.plan or [] if s.status == "todo" and s.result is not None]
+
+
 def call_of(run: Run, step: Step) -> Call | None:
     return run.calls.get(run.state(PlanProgress).calls.get(str(step.number), ""))
 

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from loopcap.server.access import Visitor
 from loopcap.server.service import Service
+from loopcap.store.inbox import MAX_ID_CHARS
 from loopcap.store.records import RunRecord
 
 # The gate checks the token. This only puts it in the OpenAPI document.
@@ -17,8 +18,10 @@ BEARER = Depends(HTTPBearer(auto_error=False, description="The operator's or an 
 
 InPath = Annotated[str, Path(), AfterValidator(unquote)]
 Limit = Annotated[int, Query(ge=1, le=500)]
-After = Annotated[str | None, Query(max_length=200, description="The previous page's last id.")]
-Id = Annotated[str, Field(min_length=1, max_length=200)]
+After = Annotated[
+    str | None, Query(max_length=MAX_ID_CHARS, description="The previous page's last id.")
+]
+Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_CHARS)]
 
 
 class Body(BaseModel):

@@ -19,6 +19,7 @@ from loopcap.server.routes.needs import (
     TheService,
     TheVisitor,
 )
+from loopcap.store.inbox import MAX_ID_CHARS
 from loopcap.text import storable
 
 router = APIRouter(tags=["owners"])
@@ -84,8 +85,10 @@ def make_customer_token(new: NewToken, service: TheService) -> CustomerToken:
         raise UsageError("No agent here is open to end users. Serve one with --chat NAME.")
     named = {str(given) for given in (new.owner, new.customer_id) if given is not None}
     owner = named.pop() if len(named) == 1 else ""
-    if not (owner.strip() and owner.isprintable() and len(owner) <= 200):
-        raise UsageError("Name one end user, as an `owner` of 1 to 200 printable characters.")
+    if not (owner.strip() and owner.isprintable() and len(owner) <= MAX_ID_CHARS):
+        raise UsageError(
+            f"Name one end user, as an `owner` of 1 to {MAX_ID_CHARS} printable characters."
+        )
     token, expires_at = service.tokens.sign(owner, new.expires_in, new.trial)
     return CustomerToken(token=token, owner=owner, customer_id=owner, expires_at=expires_at)
 

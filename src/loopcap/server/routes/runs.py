@@ -27,6 +27,7 @@ from loopcap.server.routes.needs import (
 )
 from loopcap.server.service import Incoming, Service
 from loopcap.store import history
+from loopcap.store.inbox import MAX_ID_CHARS
 from loopcap.store.records import RunRecord
 
 router = APIRouter(tags=["runs"])
@@ -60,7 +61,7 @@ async def start_run(
     new: NewRun,
     service: TheService,
     visitor: TheVisitor,
-    idempotency_key: Annotated[str | None, Header(min_length=1, max_length=200)] = None,
+    idempotency_key: Annotated[str | None, Header(min_length=1, max_length=MAX_ID_CHARS)] = None,
     wait: Wait = 0,
 ) -> views.Run | views.CustomerRun:
     """Send a message. Sent again with the same key, it gives the same run."""

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 from datetime import datetime
 from typing import Annotated
 
@@ -26,7 +25,7 @@ from loopcap.server.routes.owners import Erased
 from loopcap.server.routes.runs import view_after
 from loopcap.store import listing, threads
 from loopcap.store.search import finding
-from loopcap.text import brief
+from loopcap.text import brief, file_stem
 
 router = APIRouter(tags=["threads"])
 Name = Annotated[str | None, Query(max_length=200)]
@@ -143,7 +142,7 @@ def get_recording(thread_id: TheThread, service: TheService) -> Response:
     from loopcap.testing import recording
 
     text = json.dumps(recording.export(service.db, thread_id).as_data(), indent=2)
-    return download(f"{text}\n".encode(), f"{_stem(thread_id)}.replay.json")
+    return download(f"{text}\n".encode(), f"{file_stem(thread_id)}.replay.json")
 
 
 @router.get("/threads/{thread_id}/case", response_class=Download, dependencies=[OPERATOR])
@@ -154,8 +153,4 @@ def get_case(thread_id: TheThread, service: TheService) -> Response:
     with service.db.read() as connection:
         program = service.program_of(threads.last_run(connection, thread_id))
     text = drafting.as_yaml(drafting.draft(service.db, thread_id, None, program))
-    return download(text.encode(), f"{_stem(thread_id)}.cases.yaml")
-
-
-def _stem(thread_id: str) -> str:
-    return re.sub(r"[^\w-]", "_", thread_id)[:60]
+    return download(text.encode(), f"{file_stem(thread_id)}.cases.yaml")

@@ -11,6 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from loopcap.store.database import Database
+from loopcap.store.records import RAN
 from loopcap.store.schema import (
     IS_UNINDEXED,
     calls,
@@ -26,7 +27,6 @@ IDS_A_SECOND = 1_000_000  # An entry's id is its run's start, so a span of time 
 _BATCH = 250  # runs
 _PASSES = 3
 _RESULT_CHARS = 300
-_RAN = ("done", "failed", "dropped", "unknown")
 
 
 @dataclass
@@ -129,7 +129,7 @@ def _write(db: Database, seen: Sequence[tuple[Any, ...]], found: list[_Found]) -
         counts: dict[tallies.Key, float] = defaultdict(float)
         for each in found:
             if not (each.run.is_open or each.run.is_counted):
-                ran = [(c.tool, c.state == "done") for c in each.calls if c.state in _RAN]
+                ran = [(c.tool, c.state == "done") for c in each.calls if c.state in RAN]
                 tallies.count(counts, each.run, ran)
         tallies.add(db, connection, counts)
     return len(ours)
@@ -159,7 +159,7 @@ def _words(found: _Found) -> str:
     for call in found.calls:
         hidden += [call.tool, _text(call.args), _text(call.edited), call.result]
         facts.append(("tool", call.tool))
-        if call.state in _RAN and call.state != "done":
+        if call.state in RAN and call.state != "done":
             facts.append(("failed_tool", call.tool))
     visible = set().union(*map(terms.stored, shown))
     words = [terms.SHOWN + term for term in visible]

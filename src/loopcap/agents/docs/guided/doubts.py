@@ -55,7 +55,7 @@ def forwards(call: str, passages: Sequence[Passage]) -> str:
 
 
 def _rows(passages: Sequence[Passage]) -> list[_Row]:
-    return [_row(passage.text) for passage in passages if " | " in passage.text]
+    return [_row(passage.text) for passage in passages if passage.is_row]
 
 
 def _row(text: str) -> _Row:

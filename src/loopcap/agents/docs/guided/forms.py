@@ -101,7 +101,7 @@ def _flat(passage: Passage) -> str:
     """Put a passage on one line, and a minus in place of the brackets that accounts use."""
     text = " ".join(passage.text.split())
     loss = r"(?<=: )([$€£] ?)?\( ?([$€£]?[\d,.]+ ?%?) ?\)"
-    return re.sub(loss, r"-\1\2", text) if " | " in text else text
+    return re.sub(loss, r"-\1\2", text) if passage.is_row else text
 
 
 def _column(column: ColumnOutline) -> str:

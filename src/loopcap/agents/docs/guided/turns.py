@@ -202,7 +202,7 @@ class Guide:
             queries = [sorted(r.rpartition("\n")[2].split()) for r in self.state.replies[-2:]]
             is_insistent = self.ctx.profile.thinking and queries[1:] == queries[:1]
             return answer if is_insistent else await self.confirmed(answer, _FOR_WORDS)
-        is_from_prose = answer.cited and not any(" | " in p.text for p in self.passages)
+        is_from_prose = answer.cited and not any(p.is_row for p in self.passages)
         return await self.confirmed(answer, _FOR_WORDS) if is_from_prose else answer
 
     def without_last_answer(self) -> str:

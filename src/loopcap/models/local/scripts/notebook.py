@@ -12,11 +12,10 @@ from typing import Any
 
 from langchain_core.messages import AIMessage
 
+from loopcap.grounding import SCRIPT_KEY
 from loopcap.models.local import recap
 from loopcap.models.local.request import Call, Request
 from loopcap.text import call_text
-
-KEY = "reasoning_plan"  # The history keeps those of a reply's fields that are named so.
 
 
 class CallsWanted(Exception):
@@ -54,9 +53,8 @@ class Progress:
 class Notebook:
     def __init__(self, request: Request) -> None:
         replies = [m for m in request.since_request if isinstance(m, AIMessage)]
-        kept: dict[str, Any] = next(
-            (m.additional_kwargs[KEY] for m in reversed(replies) if KEY in m.additional_kwargs), {}
-        )
+        notes = (reply.additional_kwargs for reply in reversed(replies))
+        kept: dict[str, Any] = next((each[SCRIPT_KEY] for each in notes if SCRIPT_KEY in each), {})
         self.skipped: list[str] = []  # actions that the model meant to take, each with the cause
         self.computed: list[str] = []  # by code, from results
         self.figure = ""  # that its last line worked out
@@ -110,7 +108,7 @@ class Notebook:
         kept = {"written": self._written, "states": self._states, "changed": self._changed}
         told = {"skipped": self.skipped, "computed": self.computed, "figure": self.figure}
         script = "\n".join(self.progress.lines)
-        return {KEY: kept | told | {"progress": asdict(self.progress), "script": script}}
+        return {SCRIPT_KEY: kept | told | {"progress": asdict(self.progress), "script": script}}
 
 
 def _key(call: Call) -> str:

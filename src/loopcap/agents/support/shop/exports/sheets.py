@@ -15,7 +15,7 @@ from loopcap.errors import UsageError
 from loopcap.files.cells import as_cell
 from loopcap.files.decoding import read_text
 from loopcap.files.sheets import read_sheets
-from loopcap.files.tables import MAX_TITLE_ROWS
+from loopcap.files.tables import MAX_TITLE_ROWS, check_width
 
 MAX_BYTES = 128 * 1024**2
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -58,11 +58,7 @@ def read_tables(path: Path, score: Callable[[Sequence[str]], int]) -> Iterator[S
 
 def _named(lines: Iterable[tuple[int, list[str]]], headings: list[str], name: str) -> Iterator[Row]:
     for line, cells in lines:
-        if any(cells[len(headings) :]):
-            raise UsageError(
-                f"{name}, line {line} has {len(cells)} cells under {len(headings)} headings. "
-                "Quote the cell that holds the delimiter, or add the missing heading."
-            )
+        check_width(name, line, cells, headings)
         if cells != headings:  # Joined exports repeat their headings.
             yield f"line {line}", dict(zip(headings, cells, strict=False))
 
