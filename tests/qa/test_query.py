@@ -239,7 +239,7 @@ def test_what_is_not_applied_comes_first(ask, question, line, said):
         ("How slow is empty?", form("slowest", "empty"), "It takes 9 s (median)."),
         ("Tell me of empty", form("named_tests", "empty"), "It takes 9 s (median)."),
         ("Worst platform?", form("envs_ranked, top 1"), "- linux-3.12: 5 failures of 3 tests"),
-        ("Commonest error?", form("errors_ranked"), "first:\n- KeyError: 'id': 7 failures"),
+        ("Commonest error?", form("errors_ranked, all"), "first:\n- KeyError: 'id': 7 failures"),
         ("Red, not on win?", form("failing_now", "not win"), "latest run:\n- total"),
         ("Red, except auth?", form("failing_now", "not auth"), "latest run:\n- total"),
         ("Which tests are red?", form("failing_now", "tests"), "Filters: none."),
@@ -270,6 +270,22 @@ def test_a_form_becomes_queries(ask, question, line, said):
 )
 def test_a_period_becomes_its_ends(ask, period, since, until):
     (asked,) = ask("What failed then?", form("failed", time=f"then = {period}")).evidence
+    assert (asked.args.get("since"), asked.args.get("until")) == (since, until)
+
+
+@pytest.mark.parametrize(
+    ("said", "period", "since", "until"),
+    [
+        ("on May 3, 2021", "on May 3", "2021-05-03", "2021-05-03"),
+        ("since 3 May 2021", "since May 3", "2021-05-03", None),
+        ("before March 1st 2024", "before Mar 1", None, "2024-02-29"),
+        ("from Dec 28 to Jan 3, 2022", "Dec 28 to Jan 3", "2021-12-28", "2022-01-03"),
+        ("from 3 May 2020 to 9 May 2022", "May 3 to May 9", "2020-05-03", "2022-05-09"),
+        ("on May 3 on Server 2022", "on May 3", "05-03", "05-03"),
+    ],
+)
+def test_a_year_that_the_question_gives_is_kept(ask, said, period, since, until):
+    (asked,) = ask(f"What failed then, {said}?", form("failed", time=f"then = {period}")).evidence
     assert (asked.args.get("since"), asked.args.get("until")) == (since, until)
 
 

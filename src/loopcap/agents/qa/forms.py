@@ -32,20 +32,25 @@ LISTS: dict[str, dict[str, str]] = {
     "never_failing": {"show": "stable"},
     **{verdict: {"show": verdict} for verdict in ("flaky", "broken", "fixed", "unsure")},
 }
+RANKINGS = [name for name, args in LISTS.items() if args.keys() & {"order", "by"}]
 MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _MOST_QUERIES = 6
+# After a day or a month, and so not the 2022 of "Windows 2022".
+_YEAR = re.compile(
+    rf"(?i)\b(?:\d\d?[a-z]{{0,2}}|(?:{'|'.join(MONTHS)})[a-z]*)[ ,./]+(20\d\d)\b(?!-)"
+)
 
 
 def queries(reply: str, conversation: Sequence[BaseMessage], facts: Facts) -> list[dict[str, Any]]:
     """Return the arguments of `find_tests` for a form: a set for each name of one kind."""
     form = {k: v for k, v in re.findall(r"(?m)^(\w+): (.+)", reply) if v != "none"}
-    listed, _, top = form.get("List", "").partition(", top ")
+    listed, _, top = form.get("List", "").removesuffix(", all").partition(", top ")
     if listed not in LISTS:
         return []
-    args: dict[str, Any] = LISTS[listed] | _period(form.get("Time", ""))
     question = conversation[-1].text
+    args: dict[str, Any] = LISTS[listed] | _period(form.get("Time", ""), question)
     # Only a ranking has a top, unless the question gives the number.
-    if top.isdecimal() and (args.keys() & {"order", "by"} or top in filters.pieces(question)):
+    if top.isdecimal() and (listed in RANKINGS or top in filters.pieces(question)):
         args["limit"] = min(max(int(top), 1), 50)
     if _kind(args.get("when", "").partition(" ")[0], facts) == "env":  # It took that for a time.
         args = {key: args[key] for key in args.keys() - {"when", "since", "until"}}
@@ -93,11 +98,11 @@ def _is_recorded(text: str, facts: Facts) -> bool:
     return any(filters.mentions(message, text) for message in messages)
 
 
-def _period(time: str) -> dict[str, str]:
+def _period(time: str, question: str) -> dict[str, str]:
     """Read "on 3 May = on May 3": the user's words, and the model's plain form of them."""
     when, _, period = time.rpartition(" = ")
     days = re.sub(r"([A-Z]\w\w) (\d\d?)", _month_and_day, period).lower()
-    match days.split():
+    match _with_years(days.split(), _YEAR.findall(question)):
         case ["last", number, unit]:
             found = {"since": f"{number} {unit}"}
         case ["on", day]:
@@ -111,6 +116,16 @@ def _period(time: str) -> dict[str, str]:
         case _:
             return {}
     return {"when": when, **found}
+
+
+def _with_years(words: list[str], years: list[str]) -> list[str]:
+    """Give days the years that the question states. The form has none, lest one be made up."""
+    days = [word for word in words if re.fullmatch(r"\d\d-\d\d", word)]
+    if not (days and years):
+        return words
+    first, last = int(years[0]), int(years[-1])
+    ends = iter([first - (first == last and days[0] > days[-1]), last])
+    return [f"{next(ends)}-{word}" if word in days else word for word in words]
 
 
 def _month_and_day(found: re.Match[str]) -> str:

@@ -12,7 +12,7 @@ from langchain_core.messages import BaseMessage, HumanMessage
 
 from loopcap import ModelRequest
 from loopcap.agents.qa.filters import DAYS
-from loopcap.agents.qa.forms import LISTS, MONTHS, NAMED_TESTS
+from loopcap.agents.qa.forms import LISTS, MONTHS, NAMED_TESTS, RANKINGS
 from loopcap.text import brief, grammar_literal
 
 _MOST_WORDS = 120
@@ -133,7 +133,7 @@ Names: dev
 Error: none
 Time: none
 Wants: a ranking by failure rate
-List: highest_failure_rate
+List: highest_failure_rate, all
 
 Q: Who wrote the resize test?
 Names: resize
@@ -180,12 +180,14 @@ last ::= "last " [0-9]{{1,4}} ({_one_of(" hours", " days", " weeks", " runs")})
 moment ::= month " " [0-9]{{1,2}} | day | given
 month ::= {_one_of(*MONTHS)}
 day ::= {_one_of("yesterday", *map(str.title, DAYS))}
-list ::= "\nList: " (kind | "unrelated") (", top " [1-9] [0-9]?)? "\n\n"
+list ::= "\nList: " ((kind | "unrelated") top? | ({_one_of(*RANKINGS)}) (top | ", all")) "\n\n"
+top ::= ", top " [1-9] [0-9]?
 """
-_ANY_LIST = f"wants ::= line\nkind ::= {_one_of(*LISTS)}\n"
+_KINDS = [name for name in LISTS if name not in RANKINGS]
+_ANY_LIST = f"wants ::= line\nkind ::= {_one_of(*_KINDS)}\n"
 # Nor may it then want "facts on" anything.
 _NO_NAMED_TESTS = rf"""wants ::= ([^f\n] | "f" [^a\n] | "fa" [^c\n]) line
-kind ::= {_one_of(*(name for name in LISTS if name != NAMED_TESTS))}
+kind ::= {_one_of(*(name for name in _KINDS if name != NAMED_TESTS))}
 """
 
 
