@@ -234,3 +234,16 @@ def test_a_hesitation_that_names_the_offer_does_not_renew_it(chat):
     talk = chat(HEADPHONES, reads("wait", "return: Wireless Headphones"))
     assert talk.say("return the headphones").pending
     assert not talk.say("hm, not sure about returning the headphones").pending
+
+
+@pytest.mark.parametrize("read", ["cancel: Coffee Mug", "yes", "hello"])
+def test_a_no_with_its_reason_does_not_renew_the_offer(chat, read):
+    talk = chat(reads("cancel: Coffee Mug"), reads(read))
+    assert talk.say("cancel the mugs").pending
+    assert not talk.say("Oh, no thanks. My sister has asked for them.").pending
+
+
+def test_a_no_may_go_on_to_another_request(chat):
+    talk = chat(reads("cancel: Coffee Mug"), HEADPHONES)
+    talk.say("cancel the mugs")
+    assert [c.tool for c in talk.say("No. Return the headphones.").pending] == ["start_return"]

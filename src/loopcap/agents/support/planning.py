@@ -1,5 +1,6 @@
 """Turning the requests that a model read into calls, and checking them against the facts."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -56,6 +57,12 @@ class Situation:
         return self.before[-1].offer if self.has_offer and self.before else []
 
     @property
+    def opens_with_no(self) -> bool:
+        """Whether the first sentence turns the offer down. What follows is often only why."""
+        first = re.split(r"[.!]\s", self.message, maxsplit=1)[0]
+        return any(consent(first, ACTIONS[tool]) is False for tool, _ in self.offer)
+
+    @property
     def discussed(self) -> list[Order]:
         """The orders that the last answer reported on."""
         calls = self.before[-1].calls if self.before else []
@@ -80,8 +87,9 @@ def plan(requests: Sequence[Request], now: Situation) -> tuple[list[Asked], str]
         is_whole = not _overlooks_an_item(returns, requests, now)
         calls += _returns(returns, now.orders) if is_whole else [("start_return", {})]  # It asks.
     kinds = {request.kind for request in requests}
-    if "wait" in kinds:  # To name the offer while hesitating is not to ask for it again.
+    if "wait" in kinds or now.opens_with_no:  # To name the offer then is not to ask for it again.
         calls = [call for call in calls if call not in now.offer]
+    kinds |= {"no"} if now.opens_with_no else set()
     calls += _kept_offer(calls, kinds, now)
     unique = [call for number, call in enumerate(calls) if call not in calls[:number]]
     if unique:
