@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from loopcap import catalog
 from loopcap.store.database import Database
 from loopcap.store.decisions import Decisions
+from loopcap.store.inbox import Message
 from loopcap.store.records import Spec
 from loopcap.store.schema import runs
 from loopcap.worker.dispatcher import TemporalDispatcher
@@ -67,7 +68,7 @@ class Cluster:
 
     async def send(self, thread_id, text):
         """The text is also the idempotency key, so a message can be sent again after an outage."""
-        run_id = await asyncio.to_thread(self.program.submit, self.db, thread_id, text, key=text)
+        run_id = await self.program.accept(self.db, Message(thread_id, text, key=text))
         await self.dispatcher.dispatch(thread_id)
         return run_id
 
