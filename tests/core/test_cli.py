@@ -117,6 +117,13 @@ def test_a_chat_asks_for_approval_on_the_spot(cli):
     assert done.stdout.count("All done.") == 2
 
 
+def test_each_way_to_decide_is_a_command_that_can_be_pasted(cli):
+    said = cli(*cli.agent("steps-1:guarded"), "Refund it").stderr.splitlines()
+    approve, reject = (line.split() for line in said if "loopcap resume" in line)
+    assert (approve[-2], reject[-2], "|" in approve) == ("--approve", "--reject", False)
+    assert (cli("resume", "t", *approve[-2:]).returncode, cli.logged()) == (0, ["item-1"])
+
+
 def test_dotenv_is_read_as_windows_saves_it(cli):
     (cli.folder / ".env").write_text("LOOPCAP_MODEL=nonsense\r\n", encoding="utf-16")
     done = cli("run", "mine.py:agent", "Go")

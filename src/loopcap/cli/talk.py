@@ -68,9 +68,10 @@ class Terminal:
             command += ["--db", self.db.name]
         for call in outcome.pending:
             flags = dict.fromkeys(_CHOICES[call.kind].values())
-            choices = " | ".join(f"--{flag} {call.id}" for flag in flags)
-            choices = choices or f"--answer {call.id}=TEXT | --reject {call.id}"
-            warn(f"To decide on {call.tool}: {shlex.join(command)} {choices}")
+            choices = [f"--{flag} {call.id}" for flag in flags]
+            warn(f"To decide on {call.tool}, run one of:")
+            for choice in choices or (f"--answer {call.id}=TEXT", f"--reject {call.id}"):
+                warn(f"  {shlex.join(command)} {choice}")
         raise typer.Exit(EXIT.get(outcome.status, 3))
 
     def _watch(self, work: Callable[[Host], Coroutine[Any, Any, Outcome]]) -> Outcome:
