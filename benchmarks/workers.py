@@ -102,7 +102,7 @@ def main():
     parser.add_argument("--latency", type=float, nargs="+", default=[2, 0])
     parser.add_argument("--workers", type=int, nargs="+", default=[1, 2, 4])
     parser.add_argument("--seconds", type=float, default=18)
-    parser.add_argument("--concurrency", type=int, default=32, help="for this checkout's workers")
+    parser.add_argument("--concurrency", type=int, default=128, help="for this checkout's workers")
     parser.add_argument("--against", metavar="REVISION", help="also measure it, and compare")
     args = parser.parse_args()
     parts = (f"{part} CPU ms" for part in ("worker", "Postgres", "Temporal", "sender"))

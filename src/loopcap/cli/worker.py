@@ -25,7 +25,7 @@ def worker(
     sample: Sample = False,
     documents: Documents = None,
     chat: Chat = None,
-    concurrency: Annotated[int, typer.Option(min=1, help="Runs at once, for each agent.")] = 32,
+    concurrency: Annotated[int, typer.Option(min=1, help="Runs at once, for each agent.")] = 128,
     grace: Annotated[
         float, typer.Option(min=0, metavar="SECONDS", help="For steps in flight, after SIGTERM.")
     ] = 25,
