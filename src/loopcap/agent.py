@@ -259,7 +259,7 @@ class Agent(Generic[Output]):
 
     def threads(self, *, owner: str | None = None, limit: int | None = None) -> list[Thread]:
         """List the threads that this agent may use, the latest first."""
-        names = [self._program.name] if self._program.is_named else []
+        names = [name] if (name := self._program.identity) is not None else []
         scope = listing.Scope(owner, names=names)
         most = min(limit or threads.LARGEST_INTEGER, threads.LARGEST_INTEGER)
         with self._open().read() as connection:

@@ -87,9 +87,10 @@ def plan(requests: Sequence[Request], now: Situation) -> tuple[list[Asked], str]
         is_whole = not _overlooks_an_item(returns, requests, now)
         calls += _returns(returns, now.orders) if is_whole else [("start_return", {})]  # It asks.
     kinds = {request.kind for request in requests}
-    if "wait" in kinds or now.opens_with_no:  # To name the offer then is not to ask for it again.
+    if turns_down := now.opens_with_no:
+        kinds.add("no")
+    if turns_down or "wait" in kinds:  # To name the offer then is not to ask for it again.
         calls = [call for call in calls if call not in now.offer]
-    kinds |= {"no"} if now.opens_with_no else set()
     calls += _kept_offer(calls, kinds, now)
     unique = [call for number, call in enumerate(calls) if call not in calls[:number]]
     if unique:

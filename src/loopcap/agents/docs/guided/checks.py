@@ -145,16 +145,16 @@ def idle_call(
     steps: Steps, tables: Sequence[TableOutline], passages: Sequence[Passage]
 ) -> str | None:
     """Object to a call whose result follows from its form, whatever the files hold."""
-    text = " ".join(passage.text for passage in passages)
-    given = [abs(figure.number) for figure in figures(text)]
+    stated = list(figures(" ".join(passage.text for passage in passages)))
+    given = [abs(figure.number) for figure in stated]
     columns = {(table.name, column.name): column for table in tables for column in table.columns}
     years = {Decimal(year) for _, name in columns for year in _years(name)}
-    values = {abs(figure.number) for figure in figures(text) if figure.kind != "year"}
+    years -= {abs(figure.number) for figure in stated if figure.kind != "year"}
     for args in (step.args for step in steps):
         twice = _WITH_ITSELF.search(args.get("expression", ""))
         if twice and given.count(Decimal(twice[1].replace(",", ""))) == 1:
             return f"The text has {twice[1]} only once, so it cannot be set against itself."
-        if (own := numbers(args.get("expression", "")) - {100}) and own <= years - values:
+        if (own := numbers(args.get("expression", "")) - {100}) and own <= years:
             return "Those are the names of columns, and not their figures."
         tests = {(c["column"], c["test"]) for c in args.get("where", ())}
         if both := [name for name, test in tests if test == "=" and (name, "!=") in tests]:

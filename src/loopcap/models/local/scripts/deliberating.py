@@ -87,8 +87,7 @@ class Deliberation:
             self._start_anew()
             progress.lines.append(f"# {conclusion} Check that with code.")
             return False
-        looks = any(not task.acts(step.call.name) for step in tried(task, call).due)
-        if looks and progress.thoughts < _THOUGHTS:
+        if self._looks(tried(task, call)) and progress.thoughts < _THOUGHTS:
             progress.is_doubted = progress.is_thought = True
             progress.lines, progress.awaited = [call], None
             progress.thoughts += 1
@@ -96,12 +95,14 @@ class Deliberation:
         progress.conclusion = conclusion
         return True
 
+    def _looks(self, done: Interpreter) -> bool:
+        return any(not self._task.acts(step.call.name) for step in done.due)
+
     def _sent(self) -> Interpreter:
         task, progress = self._task, self._progress
         while True:
             done = Interpreter(task, parsed(progress.lines))
-            looks = any(not task.acts(step.call.name) for step in done.due)
-            progress.awaited = "" if looks else None
+            progress.awaited = "" if self._looks(done) else None
             if not self._gates.send(done):
                 break
         if isinstance(done.mistake, FailedError):
